@@ -1,0 +1,35 @@
+"""Amnesia Lab. The names in `__all__` are the whole public surface; submodules are internal."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "1.0.0"
+
+# Imported on first use: the command line and a bot's worker must not pay for Jupyter.
+_HOMES = {
+    "LabError": "errors",
+    "diagnose": "checks",
+    "explore": "widgets.explore",
+    "grade": "widgets.exercise",
+    "hints": "widgets.quiz",
+    "inspector": "widgets.inspector",
+    "memory_tests": "checks.pytest_helper",
+    "predict": "widgets.quiz",
+    "progress": "widgets.exercise",
+    "race": "widgets.race",
+    "setup": "lessons.kernel",
+    "snippet": "widgets.snippet",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"labsupport has no {name!r}. It has: {', '.join(__all__)}.")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

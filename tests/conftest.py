@@ -1,0 +1,49 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from labsupport import tokens
+from labsupport.environment import bot_environment
+from labsupport.model import Endpoint
+
+
+@pytest.fixture
+def model(monkeypatch, tmp_path):
+    """The offline model, with this process's ChatOpenAI pointing at it."""
+    tokens.register()
+    with Endpoint() as endpoint:
+        database_url = f"sqlite:///{(tmp_path / 'lab.db').as_posix()}"
+        environment = bot_environment(endpoint.url, "", database_url)
+        del environment["REDIS_URL"]
+        for name in os.environ.keys() - environment.keys():
+            monkeypatch.delenv(name)
+        for name, value in environment.items():
+            if os.environ.get(name) != value:
+                monkeypatch.setenv(name, value)
+        yield endpoint
+
+
+@pytest.fixture(scope="session")
+def old_python(request):
+    """old_python("0.3") is the interpreter of a real install of that LangChain release."""
+
+    def install(release):
+        folder = request.config.cache.mkdir(f"langchain-{release}") / "env"
+        python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+        packages = [f"langchain=={release}.*", f"langchain-community=={release}.*"]
+        packages += ["langchain-openai", "langgraph", "redis", "psycopg[binary]", "greenlet"]
+        uv = [sys.executable, "-m", "uv", "--quiet"]
+        with FileLock(f"{folder}.lock"):
+            if not (folder / "complete").exists() or not python.exists():
+                # These releases predate Python 3.13, so prefer an interpreter of their time.
+                base = os.environ.get("OLD_LANGCHAIN_PYTHON", sys.executable)
+                subprocess.run([*uv, "venv", "--clear", "-p", base, folder], check=True)
+                subprocess.run([*uv, "pip", "install", "-p", python, *packages], check=True)
+                (folder / "complete").touch()
+        return Path(python)
+
+    return install
