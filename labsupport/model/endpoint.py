@@ -1,0 +1,158 @@
+"""The HTTP server: it records every prompt, and can hold a reply to force a race."""
+
+import json
+import socketserver
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from http.server import BaseHTTPRequestHandler
+from typing import Any, Self
+
+from labsupport import limits
+from labsupport.model import embeddings, offline
+from labsupport.model.prompt import Message, ModelError, Prompt, Reply
+from labsupport.model.wire import ROUTES, Json
+from labsupport.serving import serve_in_background
+
+
+@dataclass
+class Hold:
+    """A reply that waits for `release()`. `arrived` is set once its prompt and reply exist."""
+
+    text: str
+    arrived: threading.Event = field(default_factory=threading.Event)
+    released: threading.Event = field(default_factory=threading.Event)
+    prompt: Prompt | None = None
+    reply: Reply | None = None
+
+    def release(self) -> None:
+        self.released.set()
+
+
+class Endpoint:
+    """Serves `respond` on a free loopback port until it is closed."""
+
+    def __init__(self, respond: Callable[[Prompt], Reply] = offline.respond) -> None:
+        self.prompts: list[Prompt] = []
+        self._respond = respond
+        self._holds: list[Hold] = []
+        self._known: dict[Message, Message] = {}
+        self._recorded_bytes = 0
+        self._lock = threading.Lock()
+        server = _Server(("127.0.0.1", 0), _Handler)
+        server.endpoint = self
+        self.url = f"http://127.0.0.1:{server.server_address[1]}/v1"
+        self._stop = serve_in_background(server)
+
+    def hold(self, text: str) -> Hold:
+        """Hold the reply to the next prompt that contains `text`."""
+        hold = Hold(text)
+        with self._lock:
+            self._holds = [*(old for old in self._holds if not old.released.is_set()), hold]
+        return hold
+
+    def answer(self, prompt: Prompt) -> Reply:
+        with self._lock:
+            prompt = self._record(prompt)
+            free = (h for h in self._holds if h.prompt is None and not h.released.is_set())
+            hold = next((h for h in free if h.text in prompt.text), None)
+            if hold:
+                hold.prompt = prompt
+        reply = self._respond(prompt)
+        if hold:
+            hold.reply = reply
+            hold.arrived.set()
+            hold.released.wait()
+        return reply
+
+    def _record(self, prompt: Prompt) -> Prompt:
+        # Each prompt repeats the history. Sharing its messages keeps the record small.
+        new = [message for message in prompt.messages if message not in self._known]
+        size = 8 * len(prompt.messages) + sum(sys.getsizeof(message.text) for message in new)
+        if self._recorded_bytes + size > limits.RECORD_BYTES:
+            raise ModelError(
+                413,
+                f"The lab's model keeps {limits.RECORD_BYTES // limits.MB} MB of prompts, and "
+                "that record is full. Start a new conversation.",
+            )
+        self._recorded_bytes += size
+        messages = tuple(self._known.setdefault(message, message) for message in prompt.messages)
+        self.prompts.append(replace(prompt, messages=messages))
+        return self.prompts[-1]
+
+    def close(self) -> None:
+        for hold in self._holds:
+            hold.release()
+        self._stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class _Server(socketserver.ThreadingTCPServer):
+    endpoint: Endpoint
+    request_queue_size = 128
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        # Bots are killed in mid-request on purpose.
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self) -> None:
+        try:
+            self._send(200, *self._answer(self._read_body()))
+        except ModelError as error:
+            problem = {"error": {"message": str(error), "type": "lab_error"}}
+            self._send(error.status, "application/json", json.dumps(problem))
+
+    do_GET = do_PUT = do_DELETE = do_POST
+
+    def _read_body(self) -> bytes:
+        size = int(self.headers.get("Content-Length") or 0)
+        if size <= limits.REQUEST_BYTES:
+            return self.rfile.read(size)
+        # A client reads no answer until it has sent everything.
+        for start in range(0, size, limits.MB):
+            self.rfile.read(min(limits.MB, size - start))
+        most = limits.REQUEST_BYTES // limits.MB
+        raise ModelError(413, f"The lab's model takes up to {most} MB a request, not {size:,} B.")
+
+    def _answer(self, raw: bytes) -> tuple[str, str]:
+        path = self.path.partition("?")[0].removeprefix("/v1")
+        if path not in ROUTES and path != "/embeddings":
+            served = ", ".join([*ROUTES, "/embeddings"])
+            raise ModelError(404, f"The lab's model has no route {path}. It serves {served}.")
+        try:
+            body: Json = {"model": "offline"} | json.loads(raw)
+            if path == "/embeddings":
+                return "application/json", json.dumps(embeddings.respond(body))
+            prompt = ROUTES[path].read(body)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise ModelError(400, f"The lab's model cannot take this request: {error!r}") from None
+        whole = ROUTES[path].write(body, prompt, self.server.endpoint.answer(prompt))
+        if not body.get("stream"):
+            return "application/json", json.dumps(whole)
+        events = [*map(json.dumps, ROUTES[path].stream(whole)), "[DONE]"]
+        return "text/event-stream", "".join(f"data: {event}\n\n" for event in events)
+
+    def _send(self, status: int, content_type: str, text: str) -> None:
+        data = text.encode()
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(len(data)))
+        self.send_header("X-Should-Retry", "false")  # OpenAI's client honours this
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass

@@ -1,0 +1,39 @@
+"""The little English and Chinese that the offline model knows."""
+
+import re
+
+HAN = "\u4e00-\u9fff"
+_WORD = re.compile(rf"[{HAN}]+|[^\W_{HAN}]+")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
+_FILLER = frozenset(
+    """a about again also am an and any are as at be been but by called can could d did do does
+    earlier for from had has have he hello her hi his how i if in is it its just know ll m many me
+    mine much my named now of on or our please re recall remember remind s said say she so still t
+    tell that the their them there they this to told us ve was we were what whats when where which who
+    whose why will with would you your""".split()  # noqa: SIM905
+)
+_HAN_FILLER = re.compile("什么|多少|记得|告诉|请问|你好|[我你您的是吗呢了还哪谁啊在]")
+_QUESTION = re.compile(
+    r"[?？]\W*$|什么|多少|[吗哪谁]"
+    r"|^\W*(wh(ats?|ere|en|ich|o|y)|how|(do|did|can|could) you|(please )?(remind|tell) me)\b",
+    re.IGNORECASE,
+)
+
+
+def sentences(text: str) -> list[str]:
+    return [part.strip() for part in _SENTENCE_END.split(text) if part.strip()]
+
+
+def is_question(sentence: str) -> bool:
+    return _QUESTION.search(sentence) is not None
+
+
+def keywords(text: str) -> set[str]:
+    """The words that carry meaning, crudely stemmed. Chinese counts in pairs of characters."""
+    found = set()
+    for word in _WORD.findall(_HAN_FILLER.sub(" ", text.lower())):
+        if "\u4e00" <= word[0] <= "\u9fff":
+            found.update(word[at : at + 2] for at in range(max(1, len(word) - 1)))
+        elif word not in _FILLER:
+            found.add(re.sub(r"(?<=\w{3})(ing|ed|es|(?<!s)s|e)$", "", word[:60]))
+    return found

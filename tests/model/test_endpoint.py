@@ -1,0 +1,99 @@
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
+
+import openai
+import pytest
+from hypothesis import given, settings, strategies
+from langchain.agents import create_agent
+from langchain_classic.memory import ConversationSummaryMemory
+from langchain_openai import ChatOpenAI, OpenAI, OpenAIEmbeddings
+from pydantic import BaseModel
+
+from labsupport import limits, tokens
+
+TALK = ["My order number is 4417.", "What is my order number?"]
+ANSWER = "You told me that your order number is 4417."
+
+
+@pytest.mark.parametrize("responses", [False, True])
+def test_chat_whole_and_streamed(model, responses):
+    llm = ChatOpenAI(use_responses_api=responses)
+    assert llm.invoke(TALK).text == ANSWER
+    chunks = [chunk.text for chunk in llm.stream(TALK)]
+    assert "".join(chunks) == ANSWER and len(chunks) > 5
+    assert [[m.text for m in prompt.messages] for prompt in model.prompts] == [TALK, TALK]
+
+
+def test_completions_whole_and_streamed(model):
+    flattened = f"Human: {TALK[0]}\nAI: Ok.\nHuman: {TALK[1]}\nAI:"
+    assert OpenAI().invoke(flattened) == "".join(OpenAI().stream(flattened)) == ANSWER
+
+
+@pytest.mark.parametrize("responses", [False, True])
+@pytest.mark.parametrize("streaming", [False, True])
+def test_an_agent_calls_its_tool(model, responses, streaming):
+    def get_price(product: str) -> str:
+        """Today's price."""
+        return f"The price of the {product} is 39 euros."
+
+    agent = create_agent(ChatOpenAI(use_responses_api=responses, streaming=streaming), [get_price])
+    state = agent.invoke({"messages": ["What is the price of the blue kettle?"]})
+    assert state["messages"][-1].text.endswith("The price of the blue kettle is 39 euros.")
+
+
+@pytest.mark.parametrize("method", ["json_schema", "function_calling"])
+def test_structured_output_is_valid(model, method):
+    class Item(BaseModel):
+        count: int
+
+    class Route(BaseModel):
+        team: Literal["sales", "support"]
+        item: Item
+        tags: list[str]
+
+    route = ChatOpenAI().with_structured_output(Route, method=method).invoke("Hello")
+    assert route == Route(team="sales", item=Item(count=0), tags=[])
+
+
+def test_langchains_summary_prompt_accumulates_facts_and_not_its_example(model):
+    memory = ConversationSummaryMemory(llm=ChatOpenAI())
+    for text in [TALK[0], "I live in Porto.", TALK[1]]:
+        memory.save_context({"input": text}, {"output": "Ok."})
+    assert memory.buffer == "The customer said: My order number is 4417. I live in Porto."
+
+
+def test_stock_embeddings_and_token_counts_work_offline(model):
+    near, far, query = OpenAIEmbeddings().embed_documents([TALK[0], "I like tea.", TALK[1]])
+    assert sum(map(float.__mul__, near, query)) > 0.5 > sum(map(float.__mul__, far, query))
+    assert ChatOpenAI().get_num_tokens("x" * 400) == 100
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(strategies.text())
+def test_tokens_are_reversible(text):
+    assert tokens.decode(tokens.encode(text)) == text
+
+
+def test_a_held_reply_waits_while_others_pass(model):
+    hold, llm = model.hold("first"), ChatOpenAI()
+    with ThreadPoolExecutor() as pool:
+        held = pool.submit(llm.invoke, "first")
+        assert hold.arrived.wait(60)
+        assert llm.invoke("first again").text and not held.done()
+        hold.release()
+        assert held.result(60).text == hold.reply.text
+
+
+def test_an_unknown_route_is_named(model):
+    with pytest.raises(openai.NotFoundError, match="no route /moderations"):
+        openai.OpenAI().moderations.create(input="x")
+
+
+@pytest.mark.parametrize(
+    ("limit", "refusal"), [("REQUEST_BYTES", "1 MB a request"), ("RECORD_BYTES", "record is full")]
+)
+def test_past_a_limit_comes_a_refusal_and_the_model_goes_on(model, monkeypatch, limit, refusal):
+    monkeypatch.setattr(limits, limit, limits.MB)
+    with pytest.raises(openai.APIStatusError, match=refusal):
+        ChatOpenAI().invoke("x" * 2 * limits.MB)
+    assert ChatOpenAI().invoke(TALK).text == ANSWER
