@@ -1,0 +1,1 @@
+"""What runs inside a bot's process. Standard library only, and Python 3.9 or later."""

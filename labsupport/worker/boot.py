@@ -1,0 +1,18 @@
+"""The script that starts a worker, in any environment, with or without labsupport installed."""
+
+import importlib.util
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    here = Path(__file__).resolve().parent
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != here]
+    # By location: putting our site-packages on the path would lend the bot our libraries.
+    spec = importlib.util.spec_from_file_location("labsupport", here.parent / "__init__.py")
+    assert spec and spec.loader
+    sys.modules["labsupport"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["labsupport"])
+
+    from labsupport.worker.serve import Worker
+
+    Worker().run()
