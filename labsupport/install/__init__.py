@@ -1,0 +1,1 @@
+"""The lab without a checkout: copy it to a folder, open it, reset a lesson, export it."""
