@@ -74,12 +74,19 @@ class Endpoint:
             raise ModelError(
                 413,
                 f"The lab's model keeps {limits.RECORD_BYTES // limits.MB} MB of prompts, and "
-                "that record is full. Start a new conversation.",
+                "that record is full. Start over, or run the lesson's first cell again.",
             )
         self._recorded_bytes += size
         messages = tuple(self._known.setdefault(message, message) for message in prompt.messages)
         self.prompts.append(replace(prompt, messages=messages))
         return self.prompts[-1]
+
+    def forget(self) -> None:
+        """Empty the record, and let go of every held reply."""
+        with self._lock:
+            self.prompts, self._known, self._recorded_bytes = [], {}, 0
+            for hold in self._holds:
+                hold.release()
 
     def close(self) -> None:
         for hold in self._holds:

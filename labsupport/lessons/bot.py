@@ -1,0 +1,70 @@
+"""A `%%bot` cell: a program in a file."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from IPython.display import display
+
+from labsupport.bots import BotError, BotProcess, Call, Spares, library_imports
+from labsupport.bots.process import LOAD_TIMEOUT
+from labsupport.lessons import pages
+from labsupport.lessons.conversation import Conversation
+from labsupport.lessons.folder import lab_folder
+
+START_TIMEOUT = 60.0  # for the bot's own lines, once its libraries are imported
+
+
+@dataclass(frozen=True)
+class Bot:
+    file: Path
+    spares: Spares
+
+    def __fspath__(self) -> str:
+        return str(self.file)
+
+    def __repr__(self) -> str:
+        return f"<bot {self.file.stem}>"
+
+    @property
+    def source(self) -> str:
+        return self.file.read_text(encoding="utf-8")
+
+    @property
+    def path(self) -> list[Path]:
+        return [lab_folder() / "snippets"]
+
+    @contextmanager
+    def run(self, show: bool = True, **settings: object) -> Iterator[Conversation]:
+        """A conversation from nothing, with `settings` as environment variables."""
+        with closing(Conversation(self.start, settings)) as chat:
+            yield chat
+            for session in chat.sessions:
+                chat.look(session)
+        if show:
+            display(pages.conversation(chat, chat.sessions))
+
+    def check_syntax(self) -> None:
+        try:
+            compile(self.source, self.file.name, "exec", dont_inherit=True)
+        except SyntaxError as error:
+            line = "".join(self.source.split("\n")[(error.lineno or 1) - 1 :][:1]).strip()
+            where = f"{self.file.name}, line {error.lineno}: {line}"
+            raise BotError(f"{type(error).__name__}: {error.msg}\n  {where}") from None
+
+    def warm(self, count: int = 1) -> list[Call]:
+        return self.spares.warm(library_imports(self.file, self.path), count)
+
+    def start(self, folder: Path, environment: Mapping[str, str]) -> BotProcess:
+        """Load the bot into a process that has never held one."""
+        process = self.spares.take(library_imports(self.file, self.path))
+        try:
+            process.wait(process.send("preload", []), LOAD_TIMEOUT)
+            process.load(self.file, folder, environment, self.path, START_TIMEOUT)
+        except BaseException:
+            process.kill()
+            raise
+        finally:
+            self.warm()
+        return process

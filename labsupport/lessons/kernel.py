@@ -1,0 +1,80 @@
+"""The first cell of every lesson."""
+
+import atexit
+import keyword
+import os
+import sys
+import tempfile
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+
+from IPython.core.getipython import get_ipython
+
+from labsupport import tokens
+from labsupport.bots import Spares
+from labsupport.deprecations import hide_legacy_notices
+from labsupport.environment import bot_environment
+from labsupport.errors import LabError
+from labsupport.lessons.bot import Bot
+from labsupport.lessons.folder import lab_folder
+from labsupport.model import Endpoint
+from labsupport.model.forwarding import chosen_model
+from labsupport.stores import Stores
+
+
+class _Kernel:
+    """What lasts as long as the kernel, so that running the first cell again breaks no object."""
+
+    def __init__(self) -> None:
+        cleanup = ExitStack()
+        atexit.register(cleanup.close)
+        scratch = tempfile.TemporaryDirectory(prefix="amnesia-lab-", ignore_cleanup_errors=True)
+        self.folder = Path(cleanup.enter_context(scratch)).resolve()
+        self.endpoint = cleanup.enter_context(Endpoint(lambda p: chosen_model().respond(p)))
+        self.stores = cleanup.enter_context(ExitStack())
+        self.spares = Spares()
+        cleanup.callback(self.spares.close)
+
+    def save_bot(self, line: str, cell: str) -> None:
+        """%%bot NAME: save this cell as a program, and call it NAME."""
+        name = line.strip()
+        if not name.isidentifier() or keyword.iskeyword(name):
+            raise LabError(f"%%bot takes one Python name, as in `%%bot support`, not {name!r}.")
+        bot = Bot(self.folder / f"{name}.py", self.spares)
+        # The blank line stands for the %%bot line, so that an error names the cell's own line.
+        bot.file.write_text(f"\n{cell}", encoding="utf-8")
+        if shell := get_ipython():
+            shell.user_ns[name] = bot
+        bot.check_syntax()
+        bot.warm()
+
+
+_kernel = cache(_Kernel)
+
+
+def setup() -> Endpoint:
+    """Point this kernel at the lab's model and at empty stores. Returns the model's record."""
+    model, kernel = chosen_model(), _kernel()
+    kernel.endpoint.forget()
+    kernel.stores.close()
+    stores = Stores.from_settings(Path(tempfile.mkdtemp(dir=kernel.folder)))
+    kernel.stores.callback(stores.close)
+    _replace_environment(
+        bot_environment(kernel.endpoint.url, stores.redis_url, stores.database_url)
+    )
+    tokens.register()
+    hide_legacy_notices()
+    if (snippets := str(lab_folder() / "snippets")) not in sys.path:
+        sys.path.append(snippets)
+    if shell := get_ipython():
+        shell.register_magic_function(kernel.save_bot, "cell", "bot")
+    print(f"Model: {model.description}.\n{stores.description}")
+    return kernel.endpoint
+
+
+def _replace_environment(wanted: dict[str, str]) -> None:
+    for name in os.environ.keys() - wanted.keys():
+        if not name.startswith("LAB_"):
+            del os.environ[name]
+    os.environ.update(wanted)

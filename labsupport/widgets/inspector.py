@@ -1,0 +1,154 @@
+"""A chat box over the three panes."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import ipywidgets as w
+
+from labsupport.errors import LabError
+from labsupport.lessons import pages
+from labsupport.lessons.bot import Bot
+from labsupport.lessons.conversation import Conversation
+from labsupport.model.forwarding import chosen_model
+from labsupport.widgets import parts
+from labsupport.widgets.chat_box import ChatBox
+
+RESTART = "/restart"
+IDLE_MINUTES = 10
+EMPTY = "<i>What was said, what is stored and what the model saw will appear here.</i>"
+
+
+@dataclass(frozen=True)
+class Step:
+    text: str | None  # None is a restart
+    session: str = ""
+    replica: str = "A"
+
+
+class Inspector(parts.Panel):
+    def __init__(
+        self,
+        bot: Bot,
+        controls: dict[str, w.Widget],
+        script: list[Step],
+        sessions: Sequence[str],
+        restart: bool,
+        replicas: bool,
+        side_by_side: bool,
+    ) -> None:
+        self.chat: Conversation | None = None
+        self.controls = controls
+        self.session = parts.control("Session", sessions)
+        self.replica = parts.control("Replica", ["A", "B"])
+        self.status = parts.Status(f"Answers come from {chosen_model().description}.")
+        self.panes = w.HTML(EMPTY)
+        self._bot, self._source = bot, ""
+        self._steps: list[Step] = []
+        self._side_by_side = side_by_side
+        self._idle: threading.Timer | None = None
+        actions = [parts.button("Play the script", lambda: self.play(script))] if script else []
+        actions += [parts.button("Kill and restart", self.restart)] if restart else []
+        actions.append(parts.button("Start over", lambda: self.play([])))
+        route = [self.session] * (len(sessions) > 1) + [self.replica] * replicas
+        top = parts.row(*controls.values(), *route, *actions)
+        super().__init__("the inspector", [top, ChatBox(self.say), self.status, self.panes])
+        parts.on_change(controls, lambda: self.play(self._steps))
+        self.session.observe(lambda _: self._do([], "looking"), "value")
+
+    def say(self, text: str) -> None:
+        if text.strip():
+            self._do([Step(text, self.session.value, self.replica.value)], "waiting for the bot")
+        else:
+            self.status.show("Type a message first.")
+
+    def restart(self) -> None:
+        self._do([Step(None)], "restarting the bot")
+
+    def play(self, steps: list[Step]) -> None:
+        """Have this conversation from the beginning, under the current settings."""
+        self._do(list(steps), "playing the conversation", anew=True)
+
+    def stop(self, why: str = "This inspector's bot was stopped.") -> None:
+        with self.status.busy("stopping the bot"):
+            self._close()
+        self.status.show(f"{why} The next message starts a new conversation.")
+
+    def _do(self, steps: list[Step], doing: str, anew: bool = False) -> None:
+        with self.status.busy(doing):
+            if self.chat and not anew and self._source != self._bot.source:
+                steps, anew = [*self._steps, *steps], True  # the cell was edited and run again
+            if anew:
+                self._close()
+            if steps and not self.chat:
+                self.chat = Conversation(self._bot.start, parts.values(self.controls))
+                self._source = self._bot.source
+            if not self.chat:
+                self.panes.value = EMPTY
+                return
+            self._stop_when_idle()
+            for step in steps:
+                self._take(self.chat, step)
+            self._draw(self.chat, steps[-1].session if anew else "")
+
+    def _take(self, chat: Conversation, step: Step) -> None:
+        if step.text is None:
+            chat.restart()
+        else:
+            chat.say(step.text, step.session, step.replica, may_fail=True)
+        self._steps.append(step)
+
+    def _draw(self, chat: Conversation, played_last: str) -> None:
+        if not self._side_by_side and played_last not in ("", self.session.value):
+            self.session.value = played_last  # which draws
+            return
+        shown = self.session.options if self._side_by_side else [self.session.value]
+        for session in shown:
+            chat.look(session)
+        self.panes.value = pages.conversation(chat, shown, scroll=True)._repr_html_()
+
+    def _stop_when_idle(self) -> None:
+        if self._idle:
+            self._idle.cancel()
+        why = f"The bot was stopped after {IDLE_MINUTES} idle minutes, to free its memory."
+        self._idle = threading.Timer(60 * IDLE_MINUTES, self.stop, [why])
+        self._idle.daemon = True
+        self._idle.start()
+
+    def _close(self) -> None:
+        if self._idle:
+            self._idle.cancel()
+        if self.chat:
+            self.chat.close()
+        self.chat, self._steps = None, []
+
+
+def inspector(
+    bot: Bot,
+    *,
+    controls: Mapping[str, Any] | None = None,
+    start: Mapping[str, Any] | None = None,
+    script: Sequence[str | tuple[str, ...]] = (),
+    sessions: Sequence[str] = ("ana",),
+    restart: bool = False,
+    replicas: bool = False,
+    side_by_side: bool = False,
+) -> Inspector:
+    """Chat with a `%%bot`, and see what was said, what is stored and what the model saw.
+
+    Each control sets the environment variable of its name, and plays the conversation again.
+    An item of the script is a text, (session, text), (session, text, replica) or "/restart".
+    """
+    if not isinstance(bot, Bot):
+        raise LabError(f"The inspector takes the name of a %%bot cell, not a {type(bot).__name__}.")
+    items = [(sessions[0], item) if isinstance(item, str) else item for item in script]
+    steps = [Step(None) if text == RESTART else Step(text, who, *to) for who, text, *to in items]
+    everyone = list(dict.fromkeys([*sessions, *(who for who, *_ in items)]))
+    made = {
+        name: parts.control(name, choices, (start or {}).get(name))
+        for name, choices in (controls or {}).items()
+    }
+    panel = Inspector(bot, made, steps, everyone, restart, replicas, side_by_side)
+    parts.close_on_rerun(bot.file.stem, panel.stop)
+    return panel

@@ -1,0 +1,103 @@
+"""The pieces that the widgets share."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from html import escape
+from typing import Any
+
+import ipywidgets as w
+from IPython.core.getipython import get_ipython
+
+from labsupport.errors import LabError
+from labsupport.lessons.markup import RED, as_text, banner, pre
+
+_closers: dict[str, Callable[[], None]] = {}
+
+
+class Panel(w.VBox):
+    """The outermost box of a widget. Saved without a kernel, it is one line of text."""
+
+    def __init__(self, what: str, children: Sequence[w.Widget]) -> None:
+        super().__init__(children, layout={"width": "100%"})
+        self._what = what
+        self.add_class("lab-panel")
+
+    def __repr__(self) -> str:
+        return f"Run this cell to open {self._what}."
+
+
+class Status(w.HTML):
+    """One line that says that the widget is busy, or what went wrong."""
+
+    def __init__(self, idle: str = "") -> None:
+        super().__init__()
+        self.idle = idle
+        self._one_at_a_time = threading.RLock()
+        self.show(idle)
+
+    def show(self, text: str) -> None:
+        self.value = as_text(f'<span role="status">{escape(text)}&nbsp;</span>')
+
+    @contextmanager
+    def busy(self, doing: str) -> Iterator[None]:
+        # Nothing is disabled meanwhile: that would throw a keyboard user out of the widget.
+        with self._one_at_a_time:
+            self.show(f"Working: {doing}…")
+            try:
+                yield
+            except LabError as error:
+                self.value = as_text(banner(pre(str(error)), RED))
+            except KeyboardInterrupt:
+                self.show("Interrupted.")
+            else:
+                self.show(self.idle)
+
+
+def row(*children: w.Widget) -> w.HBox:
+    return w.HBox(children, layout={"flex_flow": "row wrap", "grid_gap": "2px 10px"})
+
+
+def button(label: str, action: Callable[[], object], primary: bool = False) -> w.Button:
+    made = w.Button(description=label, button_style="primary" * primary, layout={"width": "auto"})
+    made.on_click(lambda _: action())
+    return made
+
+
+def control(name: str, choices: Any, start: Any = None) -> w.Widget:
+    """A slider for a range, a tick box for a bool, a text box for a string, else a choice."""
+    common = {"description": name, "layout": {"width": "auto", "max_width": "100%"}}
+    label = {"description_width": "initial"}
+    if isinstance(choices, bool):
+        return w.Checkbox(value=choices, indent=False, **common)
+    if isinstance(choices, str):
+        common["layout"] = {"width": "560px", "max_width": "100%"}
+        return w.Text(value=choices, continuous_update=False, style=label, **common)
+    options = list(choices)
+    if not options or (start is not None and start not in options):
+        raise LabError(f"The control {name} cannot start at {start!r}: its choices are {options}.")
+    value = options[0] if start is None else start
+    if isinstance(choices, range):
+        common["layout"] = {"width": "420px", "max_width": "100%"}
+        limits = {"min": options[0], "max": options[-1], "step": choices.step}
+        return w.IntSlider(value, continuous_update=False, style=label, **limits, **common)
+    # A list shows its choice in words. Toggle buttons would show it by shade alone.
+    return w.Dropdown(options=options, value=value, style=label, **common)
+
+
+def values(controls: Mapping[str, w.Widget]) -> dict[str, Any]:
+    return {name: widget.value for name, widget in controls.items()}
+
+
+def on_change(controls: Mapping[str, w.Widget], action: Callable[[], object]) -> None:
+    for widget in controls.values():
+        widget.observe(lambda _: action(), "value")
+
+
+def close_on_rerun(name: str, close: Callable[[], None]) -> None:
+    """Call `close` when this cell runs again, so that an old widget leaves no process behind."""
+    request = getattr(get_ipython(), "parent_header", None) or {}
+    cell = f"{request.get('metadata', {}).get('cellId')}/{name}"
+    if cell in _closers:
+        _closers[cell]()
+    _closers[cell] = close
