@@ -1,0 +1,53 @@
+"""The history that one turn works on, and the record in which a message is stored.
+
+A chain adds to the draft, which cannot fail. The real save comes after the chain has returned,
+where RunnableWithMessageHistory cannot swallow its error.
+
+Needs: pip install langchain-core
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+
+from langchain_core.chat_history import BaseChatMessageHistory
+from langchain_core.messages import BaseMessage, message_to_dict, messages_from_dict
+
+VERSION = 1
+
+
+class UnreadableRecord(RuntimeError):
+    pass
+
+
+class Draft(BaseChatMessageHistory):
+    def __init__(self, saved: Iterable[BaseMessage] = ()) -> None:
+        self.saved = list(saved)
+        self.added: list[BaseMessage] = []
+
+    @property
+    def messages(self) -> list[BaseMessage]:  # type: ignore[override]
+        return self.saved + self.added
+
+    def add_messages(self, messages: Sequence[BaseMessage]) -> None:
+        self.added.extend(messages)
+
+    def clear(self) -> None:
+        raise NotImplementedError(
+            "A turn only adds. To delete a history, call the store's forget()."
+        )
+
+
+def encode(message: BaseMessage) -> str:
+    """LangChain's own record, with a version. The stock classes can still read it."""
+    return json.dumps({**message_to_dict(message), "version": VERSION})
+
+
+def decode(record: str | bytes, name: str) -> BaseMessage:
+    """Skipping a bad record would be forgetting, so it raises, and says which one it is."""
+    try:
+        fields = json.loads(record)
+        if fields.get("version", VERSION) > VERSION:
+            raise ValueError(f"it has version {fields['version']}, and this code reads {VERSION}")
+        return messages_from_dict([fields])[0]
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UnreadableRecord(f"Cannot read {name}: {error}. Nothing was changed.") from error

@@ -1,0 +1,33 @@
+"""A request id, so that a retried request neither doubles nor loses a turn.
+
+The id is stored as the id of the question, so it is saved with the turn or not at all.
+Call earlier_reply() while you hold the session's lock.
+
+Needs: pip install langchain-core
+"""
+
+from collections.abc import Sequence
+from itertools import takewhile
+from uuid import uuid4
+
+from langchain_core.messages import BaseMessage, HumanMessage
+
+
+class RequestIdReused(ValueError):
+    pass
+
+
+def new_question(text: str, request_id: str | None = None) -> HumanMessage:
+    """The client picks the id, and sends the same one when it retries."""
+    return HumanMessage(text, id=f"request:{request_id or uuid4()}")
+
+
+def earlier_reply(history: Sequence[BaseMessage], question: HumanMessage) -> str | None:
+    """The reply that this request already got, or None if it is new."""
+    for position, message in enumerate(history):
+        if message.id == question.id:
+            if message.content != question.content:
+                raise RequestIdReused(f"The id of {question.id!r} was already used for other text.")
+            turn = list(takewhile(lambda later: later.type != "human", history[position + 1 :]))
+            return str(turn[-1].text) if turn else None
+    return None
