@@ -1,1 +1,33 @@
-"""Fixtures for real Redis and PostgreSQL."""
+"""Fixtures for real Redis and PostgreSQL: one server a process, an empty database a test."""
+
+import pytest
+
+from labsupport.stores import PostgresServer, RedisServer
+
+
+def start_or_skip(kind, **options):
+    if not kind.available():
+        pytest.skip(f"needs a real server: install {kind.package}")
+    return kind(**options)
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    with start_or_skip(RedisServer) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with start_or_skip(PostgresServer) as server:
+        yield server
+
+
+@pytest.fixture
+def real_redis(redis_server):
+    return redis_server.new_url()
+
+
+@pytest.fixture
+def real_postgres(postgres_server):
+    return postgres_server.new_url()

@@ -1,5 +1,6 @@
-"""Scratch stores that outlive a bot."""
+"""Scratch stores that outlive a bot, embedded or on real servers."""
 
 from labsupport.stores.scratch import Stores
+from labsupport.stores.servers import PostgresServer, RedisServer
 
-__all__ = ["Stores"]
+__all__ = ["PostgresServer", "RedisServer", "Stores"]

@@ -1,27 +1,109 @@
 """An empty Redis and an empty SQL database for one conversation."""
 
+import atexit
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+from urllib.parse import unquote, urlsplit
 
+import redis
+
+from labsupport.errors import LabError
 from labsupport.stores.embedded import EmbeddedRedis
+from labsupport.stores.own_keys import OwnKeys
+from labsupport.stores.servers import PostgresServer, RedisServer
 
 
 class Stores:
-    def __init__(self, folder: Path) -> None:
-        self._redis = EmbeddedRedis()
-        self.redis_url = self._redis.url
-        self.database_url = f"sqlite:///{(folder / 'lab.db').as_posix()}"
-        self.description = "Stores: fakeredis and SQLite, empty for each conversation."
+    """fakeredis and SQLite, unless `settings` asks for real servers."""
+
+    def __init__(self, folder: Path, settings: Mapping[str, str] | None = None) -> None:
+        settings = settings or {}
+        if (kind := settings.get("LAB_STORES") or "embedded") not in ("embedded", "real"):
+            raise LabError(f"LAB_STORES must be embedded or real, not {kind!r}.")
+        self._opened = ExitStack()
+        try:
+            first = self._open_redis(settings.get("LAB_REDIS_URL"), kind == "real")
+            second = self._open_database(settings.get("LAB_DATABASE_URL"), kind == "real", folder)
+        except BaseException:
+            self.close()
+            raise
+        self.description = f"Stores: {first} and {second}, empty for each conversation."
 
     @classmethod
-    def from_settings(cls, folder: Path) -> Self:
-        return cls(folder)
+    def from_settings(cls, folder: Path, settings: Mapping[str, str] = os.environ) -> Self:
+        return cls(folder, settings)
+
+    def _open_redis(self, url: str | None, real: bool) -> str:
+        if url:
+            with _explained("LAB_REDIS_URL", url, ("redis", "rediss", "unix"), redis.RedisError):
+                self.redis_url = self._use(OwnKeys(url))
+            return "the lab's own keys at LAB_REDIS_URL"
+        self.redis_url = _shared(RedisServer).new_url() if real else self._use(EmbeddedRedis())
+        return "a throw-away Redis" if real else "fakeredis"
+
+    def _open_database(self, url: str | None, real: bool, folder: Path) -> str:
+        if not url and not real:
+            self.database_url = f"sqlite:///{(folder / 'lab.db').as_posix()}"
+            return "SQLite"
+        import psycopg  # slow to import, and the default lab does without it
+
+        from labsupport.stores.own_schema import OwnSchema
+
+        if not url:
+            self.database_url = self._use(OwnSchema(_shared(PostgresServer).url, folder))
+            return "a throw-away PostgreSQL"
+        with _explained("LAB_DATABASE_URL", url, ("postgresql", "postgres"), psycopg.Error):
+            self.database_url = self._use(OwnSchema(url, folder))
+        return "the lab's own schema at LAB_DATABASE_URL"
+
+    def _use(self, store: Any) -> str:
+        self._opened.callback(store.close)
+        return store.url
 
     def close(self) -> None:
-        self._redis.close()
+        self._opened.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+@cache
+def _shared(kind: type) -> Any:
+    """One server of a kind for this process."""
+    server = kind()
+    atexit.register(server.close)
+    return server
+
+
+@contextmanager
+def _explained(
+    setting: str, url: str, schemes: tuple[str, ...], failure: type[Exception]
+) -> Iterator[None]:
+    """Turn a failure to use the user's server into a message without the password."""
+    try:
+        parts = urlsplit(url)
+        _ = parts.port
+        # With a bare @ or / in it, a piece of the password would be taken for the host.
+        sound = url.count("@") == parts.netloc.count("@") <= 1
+    except ValueError:
+        sound = False
+    if not sound or parts.scheme.partition("+")[0] not in schemes:
+        raise LabError(
+            f"{setting} must look like {schemes[0]}://USER:PASSWORD@HOST:PORT/DATABASE, "
+            "with any @ / ? or # in the password percent-encoded."
+        )
+    try:
+        yield
+    except (failure, ValueError, TypeError) as error:
+        cause = str(error).replace(url, setting)
+        written = [pair[9:] for pair in parts.query.split("&") if pair.startswith("password=")]
+        for password in filter(None, [parts.password, *written]):
+            cause = cause.replace(password, "***").replace(unquote(password), "***")
+        raise LabError(f"Cannot use the server at {setting}: {cause}") from None

@@ -1,0 +1,77 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import psycopg
+import pytest
+import redis
+from real_servers import start_or_skip
+
+from labsupport.errors import LabError
+from labsupport.stores import PostgresServer, RedisServer
+
+PARENT = """
+import sys
+from pathlib import Path
+from labsupport.stores import Stores
+
+with Stores.from_settings(Path(sys.argv[1])) as first:
+    with Stores.from_settings(Path(sys.argv[1])) as second:
+        print(second.description, flush=True)
+        input()
+"""
+
+
+@pytest.mark.parametrize("append_only, kept", [(False, 0), (True, 200)])
+def test_a_killed_redis_keeps_only_what_is_in_its_append_only_file(append_only, kept):
+    with start_or_skip(RedisServer, append_only=append_only) as server:
+        client = redis.Redis.from_url(server.url)
+        for number in range(200):
+            client.lpush("history", number)
+        server.kill()
+        server.start()
+        assert redis.Redis.from_url(server.url).llen("history") == kept
+
+
+def test_each_url_is_an_empty_database(redis_server, postgres_server):
+    for _ in range(2):
+        assert redis.Redis.from_url(redis_server.new_url()).incr("count") == 1
+        with psycopg.connect(postgres_server.new_url()) as connection:
+            connection.execute("CREATE TABLE once (id int)")
+
+
+def test_postgres_wants_its_password(postgres_server):
+    with pytest.raises(psycopg.OperationalError, match="password authentication failed"):
+        psycopg.connect(postgres_server.url, password="another")
+
+
+def test_real_servers_start_once_listen_on_loopback_and_die_with_a_killed_parent(
+    redis_server, postgres_server, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("LAB_STORES", "real")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", PARENT, tmp_path], **pipes) as parent:
+        assert b"a throw-away Redis and a throw-away PostgreSQL" in parent.stdout.readline()
+        keepers = psutil.Process(parent.pid).children()
+        servers = [server for keeper in keepers for server in keeper.children()]
+        ports = [server.cmdline() for server in servers]
+        parent.kill()
+    assert len(servers) == 2
+    assert all("127.0.0.1" in " ".join(command) for command in ports)
+    assert psutil.wait_procs(servers, timeout=60)[1] == []
+
+
+def test_close_removes_the_data():
+    with start_or_skip(RedisServer) as server:
+        folder = Path(redis.Redis.from_url(server.url).config_get("dir")["dir"])
+        assert folder.exists()
+    assert not folder.exists()
+
+
+@pytest.mark.parametrize("kind", [RedisServer, PostgresServer])
+def test_a_missing_program_is_named(kind, monkeypatch):
+    monkeypatch.setattr(kind, "program", "not-installed")
+    assert not kind.available()
+    with pytest.raises(LabError, match=f"not-installed is not on the PATH. Install {kind.package}"):
+        kind()
