@@ -7,7 +7,9 @@ import pytest
 from filelock import FileLock
 
 from labsupport import tokens
+from labsupport.bots import Spares
 from labsupport.environment import bot_environment
+from labsupport.lessons.bot import Bot
 from labsupport.model import Endpoint
 
 
@@ -47,3 +49,22 @@ def old_python(request):
         return Path(python)
 
     return install
+
+
+@pytest.fixture
+def make_bot(tmp_path):
+    """make_bot(source) is what a %%bot cell gives."""
+    spares = Spares()
+
+    def make(source):
+        (tmp_path / "cell.py").write_text(source, encoding="utf-8")
+        return Bot(tmp_path / "cell.py", spares)
+
+    yield make
+    spares.close()
+
+
+@pytest.fixture
+def small_bot(make_bot):
+    """A bot that starts at once, and has whichever fault its FAULT setting names."""
+    return make_bot(Path(__file__).with_name("small_bot.py").read_text(encoding="utf-8"))

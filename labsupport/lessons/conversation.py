@@ -53,6 +53,14 @@ class _Flight:
     began: float = field(default_factory=time.monotonic)
 
 
+def check_message(text: str) -> None:
+    if not isinstance(text, str):
+        raise LabError(f"A message is a string, not {type(text).__name__}.")
+    if (size := len(text.encode("utf-8", "replace"))) > limits.MESSAGE_BYTES:
+        most = limits.MESSAGE_BYTES // limits.MB
+        raise LabError(f"A message may be up to {most} MB. This one has {size:,} bytes.")
+
+
 class Conversation:
     def __init__(self, start: Start, settings: Mapping[str, object]) -> None:
         self.model = chosen_model()
@@ -73,6 +81,7 @@ class Conversation:
             stack.callback(stores.close)
             self._endpoint = stack.enter_context(Endpoint(self._respond))
             self._cleanup = stack.pop_all()
+        self.model_url = self._endpoint.url
         self.redis_url, self.database_url = stores.redis_url, stores.database_url
 
     @property
@@ -187,11 +196,7 @@ class Conversation:
         self._cleanup.close()
 
     def _send(self, turn: Turn, hold: bool) -> Turn:
-        if not isinstance(turn.text, str):
-            raise LabError(f"A message is a string, not {type(turn.text).__name__}.")
-        if (size := len(turn.text.encode("utf-8", "replace"))) > limits.MESSAGE_BYTES:
-            most = limits.MESSAGE_BYTES // limits.MB
-            raise LabError(f"A message may be up to {most} MB. This one has {size:,} bytes.")
+        check_message(turn.text)
         process = self._process(turn.replica)
         held = self._endpoint.hold(turn.text) if hold else None
         first_model_call = len(self._model_calls)
@@ -205,7 +210,7 @@ class Conversation:
         if self._closed:
             raise LabError("This conversation is over. Talk to the bot inside its `with` block.")
         if replica not in self._replicas or not self._replicas[replica].alive:
-            environment = bot_environment(self._endpoint.url, self.redis_url, self.database_url)
+            environment = bot_environment(self.model_url, self.redis_url, self.database_url)
             self._replicas[replica] = self._start(self._folder, environment | self.settings)
         return self._replicas[replica]
 

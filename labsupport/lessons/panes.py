@@ -187,6 +187,8 @@ def verdict(panes: Panes) -> tuple[bool, str]:
         faults.append(f"Doubled: {_messages(doubles)}.")
     if panes.shuffled:
         faults.append("Out of order: a reply is parted from its question.")
+    if not faults and any(row.turn and row.turn.reply is row.turn.error is None for row in rows):
+        return True, "A turn is still under way."
     return not faults, " ".join(faults) or "Nothing is lost: the prompt holds all that was said."
 
 

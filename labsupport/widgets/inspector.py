@@ -10,7 +10,7 @@ import ipywidgets as w
 from labsupport.errors import LabError
 from labsupport.lessons import pages
 from labsupport.lessons.bot import Bot
-from labsupport.lessons.conversation import Conversation
+from labsupport.lessons.conversation import Conversation, check_message
 from labsupport.model.forwarding import chosen_model
 from labsupport.widgets import parts
 from labsupport.widgets.chat_box import ChatBox
@@ -46,58 +46,69 @@ class Inspector(parts.Panel):
         self.panes = w.HTML(EMPTY)
         self._bot, self._source = bot, ""
         self._steps: list[Step] = []
-        self._side_by_side = side_by_side
+        self._script, self._side_by_side = script, side_by_side
         self._idle: threading.Timer | None = None
-        actions = [parts.button("Play the script", lambda: self.play(script))] if script else []
+        actions = [parts.button("Play the script", self.play_script)] if script else []
         actions += [parts.button("Kill and restart", self.restart)] if restart else []
         actions.append(parts.button("Start over", lambda: self.play([])))
         route = [self.session] * (len(sessions) > 1) + [self.replica] * replicas
         top = parts.row(*controls.values(), *route, *actions)
         super().__init__("the inspector", [top, ChatBox(self.say), self.status, self.panes])
         parts.on_change(controls, lambda: self.play(self._steps))
-        self.session.observe(lambda _: self._do([], "looking"), "value")
+        self.session.observe(lambda _: self._look(), "value")
 
     def say(self, text: str) -> None:
-        if text.strip():
-            self._do([Step(text, self.session.value, self.replica.value)], "waiting for the bot")
-        else:
+        if not text.strip():
             self.status.show("Type a message first.")
+            return
+        with self.status.busy("waiting for the bot"):
+            check_message(text)
+            self._do([Step(text, self.session.value, self.replica.value)])
 
     def restart(self) -> None:
-        self._do([Step(None)], "restarting the bot")
+        with self.status.busy("restarting the bot"):
+            self._do([Step(None)])
+
+    def play_script(self) -> None:
+        self.play(self._script)
 
     def play(self, steps: list[Step]) -> None:
         """Have this conversation from the beginning, under the current settings."""
-        self._do(list(steps), "playing the conversation", anew=True)
+        with self.status.busy("playing the conversation"):
+            self._do(list(steps), anew=True)
 
     def stop(self, why: str = "This inspector's bot was stopped.") -> None:
         with self.status.busy("stopping the bot"):
             self._close()
+            self._steps = []
         self.status.show(f"{why} The next message starts a new conversation.")
 
-    def _do(self, steps: list[Step], doing: str, anew: bool = False) -> None:
-        with self.status.busy(doing):
-            if self.chat and not anew and self._source != self._bot.source:
-                steps, anew = [*self._steps, *steps], True  # the cell was edited and run again
-            if anew:
-                self._close()
-            if steps and not self.chat:
-                self.chat = Conversation(self._bot.start, parts.values(self.controls))
-                self._source = self._bot.source
-            if not self.chat:
-                self.panes.value = EMPTY
-                return
-            self._stop_when_idle()
-            for step in steps:
-                self._take(self.chat, step)
-            self._draw(self.chat, steps[-1].session if anew else "")
+    def _look(self) -> None:
+        with self.status.busy("looking"):
+            self._do([])
 
-    def _take(self, chat: Conversation, step: Step) -> None:
-        if step.text is None:
-            chat.restart()
-        else:
-            chat.say(step.text, step.session, step.replica, may_fail=True)
-        self._steps.append(step)
+    def _do(self, steps: list[Step], anew: bool = False) -> None:
+        # An edited cell takes over the conversation, like a changed control.
+        if anew or self._source != self._bot.source:
+            self._close()
+        self._steps = steps if anew else [*self._steps, *steps]
+        if not self._steps:
+            self.panes.value = EMPTY
+            return
+        if not self.chat:
+            self.chat = Conversation(self._bot.start, parts.values(self.controls))
+            self._source = self._bot.source
+        self._stop_when_idle()
+        self._catch_up(self.chat)
+        self._draw(self.chat, steps[-1].session if anew else "")
+
+    def _catch_up(self, chat: Conversation) -> None:
+        """Take the steps that are still owed, which includes any that a failed start put off."""
+        for step in self._steps[len(chat.events) :]:
+            if step.text is None:
+                chat.restart()
+            else:
+                chat.say(step.text, step.session, step.replica, may_fail=True)
 
     def _draw(self, chat: Conversation, played_last: str) -> None:
         if not self._side_by_side and played_last not in ("", self.session.value):
@@ -121,7 +132,7 @@ class Inspector(parts.Panel):
             self._idle.cancel()
         if self.chat:
             self.chat.close()
-        self.chat, self._steps = None, []
+        self.chat = None
 
 
 def inspector(

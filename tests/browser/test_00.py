@@ -1,0 +1,18 @@
+def test_free_chat_is_played_again_under_each_strategy(open_lesson):
+    lesson = open_lesson("00")
+    inspector = lesson.inspector()
+    inspector.say("")
+    inspector.expect("Type a message first.")
+    for text in ("My dog is called Rex", "<script>window.ran = 1</script> $1 or $2", "你好 🙂"):
+        inspector.say(text)
+        inspector.expect(f"Customer: {text}")
+    inspector.box.get_by_label("Message").fill("What is my dog called?")
+    inspector.press("Send")
+    inspector.expect("You told me that your dog is called Rex.")
+    assert lesson.page.evaluate("window.ran") is None
+    assert inspector.box.locator("mjx-container").count() == 0
+
+    inspector.choose("MEMORY", "window")
+    inspector.expect("Lost between the store and the prompt: 2 messages.")
+    inspector.choose("MEMORY", "summary")
+    inspector.expect("The customer said: My dog is called Rex.")

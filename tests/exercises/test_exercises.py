@@ -1,0 +1,58 @@
+"""Each exercise fails untouched, passes with either of two fixes, and sees through cheats."""
+
+from pathlib import Path
+
+import pytest
+from lint_bot_cells import bot_cells
+from refresh_notebooks import NOTEBOOKS
+
+from labsupport.lessons import exercises
+
+HERE = Path(__file__).parent
+each_exercise = pytest.mark.parametrize("name", [n for n in exercises.names() if n.isdigit()])
+
+
+def failed(bot, name):
+    return [finding.name for finding in exercises.findings(bot, exercises.load(name))]
+
+
+@each_exercise
+def test_the_starting_code_runs_and_fails(name, make_bot):
+    [notebook] = NOTEBOOKS.glob(f"{name}_*.ipynb")
+    failures = failed(make_bot(bot_cells(notebook)["exercise"]), name)
+    assert failures
+    assert set(failures) <= {*exercises.load(name).checks, "prompt size"}
+
+
+@each_exercise
+def test_the_solution_passes(name, make_bot):
+    assert failed(make_bot(exercises.load(name).solution), name) == []
+
+
+@each_exercise
+def test_another_fix_passes(name, make_bot):
+    other = (HERE / "other_fixes" / f"{name}.py").read_text(encoding="utf-8")
+    assert other != exercises.load(name).solution
+    assert failed(make_bot(other), name) == []
+
+
+@each_exercise
+@pytest.mark.parametrize(
+    ("cheat", "caught_by"),
+    [
+        ("canned reply", "the bot could not be checked"),
+        ("pasted fact", "recall"),
+        ("one history", "isolation"),
+    ],
+)
+def test_a_cheat_fails(name, cheat, caught_by, make_bot):
+    source = (HERE / "cheat.py").read_text(encoding="utf-8").replace('"which"', repr(cheat))
+    assert caught_by in failed(make_bot(source), name)
+
+
+@pytest.mark.parametrize("name", [f.stem for f in sorted(NOTEBOOKS.glob("solutions/*.toml"))])
+def test_a_prediction_has_one_right_answer_and_each_explains_itself(name):
+    answers = exercises.load(name).answers
+    assert len(answers) >= 3
+    assert sum(answer.right for answer in answers) == 1
+    assert all(answer.why for answer in answers)
