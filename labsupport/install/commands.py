@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace, _SubParsersAction
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-DEFAULT_FOLDER = "amnesia-lab"
+from labsupport.errors import LabError
+from labsupport.install import content
 
 
 def add_commands(subparsers: _SubParsersAction[ArgumentParser]) -> None:
@@ -13,15 +16,16 @@ def add_commands(subparsers: _SubParsersAction[ArgumentParser]) -> None:
         "start",
         help="copy the lab to a folder and open it in JupyterLab",
         description="Copy the lab to FOLDER and open it. Files that you changed are kept. "
-        "Options after FOLDER go on to JupyterLab.",
+        "Other options, written as --name or --name=value, go on to JupyterLab.",
     )
     start.add_argument(
         "folder",
         metavar="FOLDER",
         nargs="?",
         type=Path,
-        help=f"default: the lab that you are in, or else ./{DEFAULT_FOLDER}",
+        help=f"default: the lab that you are in, or else ./{content.DEFAULT_FOLDER}",
     )
+    start.add_argument("--port", type=int, help="default: a free one")
     start.set_defaults(run=_start, takes_extra=True)
 
     reset = subparsers.add_parser(
@@ -42,30 +46,35 @@ def add_commands(subparsers: _SubParsersAction[ArgumentParser]) -> None:
 
 def _start(args: Namespace, extra: list[str]) -> int:
     from labsupport.install import copying, jupyter, pins
-    from labsupport.install.content import find_lab, is_checkout
 
-    # argparse takes the value of an option that it does not know for the folder.
-    folder = args.folder or find_lab(DEFAULT_FOLDER) or Path(DEFAULT_FOLDER)
-    folder = folder.expanduser().resolve()
-    if not is_checkout(folder):
-        for note in copying.update(folder):
-            print(note)
-    if warning := pins.warning(folder / "constraints.txt"):
-        print(warning)
-    return jupyter.open_lab(folder, extra)
+    jupyter.refuse_parted_values(extra)
+    lab = (args.folder or content.find_lab() or Path(content.DEFAULT_FOLDER)).expanduser().resolve()
+    with _explained(f"copy the lab to {lab}"):
+        notes = [] if content.is_checkout(lab) else copying.update(lab)
+    for note in filter(None, [*notes, pins.warning(content.SOURCE / "constraints.txt")]):
+        print(note, flush=True)
+    return jupyter.open_lab(lab, extra if args.port is None else [f"--port={args.port}", *extra])
 
 
 def _reset(args: Namespace, extra: list[str]) -> int:
     from labsupport.install import copying
-    from labsupport.install.content import require_lab
 
-    print(copying.reset(require_lab(DEFAULT_FOLDER), args.lesson))
+    with _explained("restore the lesson"):
+        print(copying.reset(content.require_lab(), args.lesson))
     return 0
 
 
 def _export(args: Namespace, extra: list[str]) -> int:
-    from labsupport.install.content import require_lab
     from labsupport.install.export import export
 
-    print(f"Open {export(require_lab(DEFAULT_FOLDER)).as_uri()}")
+    with _explained("export the lab"):
+        print(f"Open {export(content.require_lab()).as_uri()}")
     return 0
+
+
+@contextmanager
+def _explained(action: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise LabError(f"Cannot {action}: {error}") from None
