@@ -182,14 +182,14 @@ def install(requirements, again):
     # type: (list[str], bool) -> None
     """Install with uv, which is several times faster, and with pip wherever uv fails."""
     pinned = ["-c", "constraints.txt"] + (["--force-reinstall"] if again else []) + requirements
-    pip = [PYTHON, "-m", "pip", "install", "--disable-pip-version-check"]
-    if not subprocess.call(pip + ["-q", "--only-binary", "uv", "-c", "constraints.txt", "uv"]):
+    pip = ["-m", "pip", "install", "--disable-pip-version-check"]
+    if not run(pip + ["--only-binary", "uv", "-c", "constraints.txt", "uv"]).returncode:
         options, environment = uv_settings(run(["-m", "pip", "config", "list"]).stdout)
-        uv = [PYTHON, "-m", "uv", "pip", "install", "-q", "--compile-bytecode", "-p", PYTHON]
+        uv = [PYTHON, "-m", "uv", "pip", "install", "--compile-bytecode", "-p", PYTHON]
         if not subprocess.call(uv + options + pinned, env=dict(environment, **os.environ)):
             return
     say("uv did not work here. Trying pip, which takes a few minutes.")
-    if subprocess.call(pip + pinned):
+    if subprocess.call([PYTHON] + pip + pinned):
         sys.exit("The install failed, for the reason above. Run start.py again to retry it.")
 
 

@@ -1,0 +1,169 @@
+import json
+import os
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
+import pytest
+
+from labsupport.errors import LabError
+from labsupport.model import Endpoint, Message, ModelError, Prompt, Tool, ToolCall, forwarding
+from labsupport.model.forwarding import chosen_model
+from labsupport.serving import serve_in_background
+
+KEY = "sk-test-0123456789"
+HELLO = Prompt((Message("user", "Hello"),))
+
+
+def completion(**message):
+    return 200, json.dumps({"choices": [{"message": message}]})
+
+
+@pytest.fixture
+def upstream(monkeypatch):
+    """A mock of a real model's server: it gives `answers` in turn, and keeps `requests`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.requests.append((self.path, self.headers["Authorization"], body))
+            if not server.answers:
+                finished.wait()
+                return
+            status, text = server.answers.pop(0)
+            self.send_response(status)
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+        def log_message(self, *args):
+            pass
+
+    finished = threading.Event()
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.answers, server.requests = [], []
+    server.url = f"http://127.0.0.1:{server.server_port}"
+    monkeypatch.setenv("LAB_MODEL", "small")
+    monkeypatch.setenv("LAB_BASE_URL", f"{server.url}/v1/")
+    monkeypatch.setenv("LAB_API_KEY", KEY)
+    stop = serve_in_background(server)
+    yield server
+    finished.set()
+    stop()
+
+
+@pytest.fixture
+def dead_url():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{reserved.getsockname()[1]}"
+
+
+def ask(endpoint):
+    body = {"model": "gpt-x", "messages": [{"role": "user", "content": "我叫 Ana"}]}
+    return httpx.post(f"{endpoint.url}/chat/completions", json=body, trust_env=False, timeout=60)
+
+
+def test_without_lab_model_nothing_is_forwarded(upstream, monkeypatch):
+    monkeypatch.delenv("LAB_MODEL")
+    monkeypatch.setenv("OPENAI_BASE_URL", upstream.url)
+    model = chosen_model()
+    assert model.respond(HELLO).text and upstream.requests == []
+    assert (model.description, model.timeout) == ("the lab's offline model", 30)
+
+
+def test_the_endpoint_forwards_and_still_records(upstream):
+    upstream.answers = [completion(content="你好")]
+    model = chosen_model()
+    with Endpoint(model.respond) as endpoint:
+        assert ask(endpoint).json()["choices"][0]["message"]["content"] == "你好"
+    [(path, authorization, body)] = upstream.requests
+    assert (path, authorization, body["model"]) == (
+        "/v1/chat/completions",
+        f"Bearer {KEY}",
+        "small",
+    )
+    assert body["messages"] == [{"role": "user", "content": "我叫 Ana"}]
+    assert [prompt.text for prompt in endpoint.prompts] == ["我叫 Ana"]
+    assert model.description == f"small at 127.0.0.1:{upstream.server_port}"
+    assert KEY not in repr(model) + repr(endpoint.prompts)
+
+
+def test_a_prompt_arrives_whole(upstream, monkeypatch):
+    call = ToolCall("call-1", "price", '{"product": "kettle"}')
+    tool = Tool("price", "Today's price.", {"type": "object"})
+    messages = (Message("assistant", "", (call,)), Message("tool", "39", tool_call_id="call-1"))
+    prompt = Prompt(messages, (tool,), tool, {"type": "object"}, 50)
+    with Endpoint(lambda _: forwarding.Reply("", (call,))) as far:
+        monkeypatch.setenv("LAB_BASE_URL", far.url)
+        assert chosen_model().respond(prompt).tool_calls == (call,)
+    assert far.prompts == [prompt]
+
+
+def test_a_server_that_wants_the_newer_name_for_the_limit_gets_it(upstream):
+    upstream.answers = [(400, "Use max_completion_tokens."), completion(content="Hi")]
+    assert chosen_model().respond(Prompt(HELLO.messages, max_tokens=9)).text == "Hi"
+    body = upstream.requests[-1][2]
+    assert body["max_completion_tokens"] == 9 and "max_tokens" not in body
+
+
+def test_the_shells_proxy_and_openai_key_are_not_used(upstream, monkeypatch, dead_url):
+    for name in [name for name in os.environ if name.lower() == "no_proxy"]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("http_proxy", dead_url)
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-the-users-own")
+    monkeypatch.delenv("LAB_API_KEY")
+    upstream.answers = [completion(content="Hi")]
+    assert chosen_model().respond(HELLO).text == "Hi"
+    assert upstream.requests[0][1] is None
+
+
+@pytest.mark.parametrize(
+    ("status", "text", "advice"),
+    [
+        (401, f"Incorrect API key: {KEY[:9]}***", "Check LAB_API_KEY"),
+        (404, "no such model", "Check LAB_MODEL"),
+        (429, f"Limit reached for {KEY}", "rate limit"),
+        (500, "x" * 290 + KEY, "HTTP status 500"),
+        (307, "", "HTTP status 307"),
+        (200, "<html>Sign in</html>", "did not answer with a chat completion"),
+        (200, '{"choices": []}', "did not answer with a chat completion"),
+    ],
+)
+def test_a_failure_reaches_the_bot_as_advice_without_the_key(upstream, status, text, advice):
+    upstream.answers = [(status, text)]
+    with Endpoint(chosen_model().respond) as endpoint:
+        response = ask(endpoint)
+    assert response.is_error and advice in response.json()["error"]["message"]
+    assert KEY[:7] not in response.text and len(upstream.requests) == 1
+
+
+def test_a_dead_server(upstream, monkeypatch, dead_url):
+    monkeypatch.setenv("LAB_BASE_URL", dead_url)
+    with pytest.raises(ModelError, match="cannot be reached. Check LAB_BASE_URL"):
+        chosen_model().respond(HELLO)
+
+
+def test_a_server_that_never_answers(upstream, monkeypatch):
+    monkeypatch.setattr(forwarding, "REPLY_SECONDS", 0.2)
+    with pytest.raises(ModelError, match="gave no reply within"):
+        chosen_model().respond(HELLO)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("LAB_BASE_URL", ""),
+        ("LAB_BASE_URL", KEY),
+        ("LAB_BASE_URL", "localhost:8000/v1"),
+        ("LAB_BASE_URL", "http://localhost:port/v1"),
+        ("LAB_BASE_URL", f"http://me:{KEY}@localhost/v1"),
+        ("LAB_API_KEY", f"{KEY}\u200b"),
+    ],
+)
+def test_a_bad_setting_is_named_and_not_repeated(upstream, monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(LabError, match=name) as error:
+        chosen_model()
+    assert KEY not in str(error.value)
