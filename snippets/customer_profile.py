@@ -1,0 +1,73 @@
+"""Facts with a known name, such as a delivery address, in LangGraph's store.
+
+A checkpointer keeps one thread. The store is shared by all threads, so the namespace is all
+that keeps customers apart. Call these inside customer_history.locked().
+
+Needs: pip install langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock psycopg[binary]
+"""  # noqa: E501
+
+import sqlite3
+from functools import cache
+from itertools import count
+from typing import Any
+from urllib.parse import quote
+
+from langgraph.store.sqlite import SqliteStore
+
+from database import database_url
+from session_ids import session_key
+from turn_lock import turn_lock
+
+VERSION = 1
+PAGE = 100
+
+
+def namespace(user_id: str) -> tuple[str, str]:
+    """The store refuses a dot in a label, and an e-mail address has one."""
+    return "customers", quote(session_key(user_id), safe="").replace(".", "%2E")
+
+
+def put(connection: Any, user_id: str, session_id: str, name: str, value: str) -> None:
+    """A new value replaces the old one, which neither a summary nor a search can promise."""
+    record = {"value": value, "session_id": session_key(session_id), "version": VERSION}
+    _store(connection).put(namespace(user_id), name, record)
+
+
+def load(connection: Any, user_id: str) -> dict[str, str]:
+    store, facts = _store(connection), {}
+    for offset in count(0, PAGE):  # search() returns ten items unless it is told otherwise
+        page = store.search(namespace(user_id), limit=PAGE, offset=offset)
+        facts |= {item.key: item.value["value"] for item in page}
+        if len(page) < PAGE:
+            break
+    return dict(sorted(facts.items()))
+
+
+def forget(connection: Any, user_id: str) -> None:
+    store = _store(connection)
+    while page := store.search(namespace(user_id), limit=PAGE):
+        for item in page:
+            store.delete(item.namespace, item.key)
+
+
+def _store(connection: Any) -> Any:
+    _set_up(database_url())
+    return _open(connection, is_setup=True)
+
+
+def _open(connection: Any, is_setup: bool) -> Any:
+    if isinstance(connection, sqlite3.Connection):
+        store = SqliteStore(connection)
+        store.is_setup = is_setup
+        return store
+    from langgraph.store.postgres import PostgresStore
+
+    return PostgresStore(connection)
+
+
+@cache
+def _set_up(url: str) -> None:
+    """Once per process, and under a lock, since replicas start together and setup() takes none."""
+    with turn_lock("\0set-up") as connection:
+        _open(connection, is_setup=False).setup()
+        connection.commit()
