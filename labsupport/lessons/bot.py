@@ -36,14 +36,17 @@ class Bot:
         return [lab_folder() / "snippets"]
 
     @contextmanager
-    def run(self, show: bool = True, **settings: object) -> Iterator[Conversation]:
-        """A conversation from nothing, with `settings` as environment variables."""
+    def run(self, show: bool | str = True, **settings: object) -> Iterator[Conversation]:
+        """A conversation from nothing, with `settings` as environment variables.
+
+        At its end it shows the panes of every session, or of the one that `show` names.
+        """
         with closing(Conversation(self.start, settings)) as chat:
             yield chat
             for session in chat.sessions:
                 chat.look(session)
         if show:
-            display(pages.conversation(chat, chat.sessions))
+            display(pages.conversation(chat, [show] if isinstance(show, str) else chat.sessions))
 
     def check_syntax(self) -> None:
         try:

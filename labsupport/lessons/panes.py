@@ -88,11 +88,11 @@ def _place(
         for part in ([whole] if whole.text in known else unflatten([whole]))
     ]
     matches = _match(messages, spoken)
-    anchor, unplaced = 0, []
+    anchor, unplaced, owner = 0, [], None
     for index, message in enumerate(messages):
         row = matches.get(index)
         if row:
-            anchor = id(row)
+            anchor, owner = id(row), None
         else:
             calls = ", ".join(call.name for call in message.tool_calls)
             text = message.text or (f"(calls {calls})" if calls else "")
@@ -102,8 +102,9 @@ def _place(
             if row.stored.state == row.sent.state == "blank":
                 extras[anchor].append(row)
             if message.role == "user":
-                row.leaked_from = others.get(text.strip())
-                row.is_double = text.strip() in known and not row.leaked_from
+                owner = others.get(text.strip())
+                row.is_double = text.strip() in known and owner is None
+            row.leaked_from = owner if message.role != "system" else None
         cell = row.cell(pane)
         cell.state, cell.position = "kept" if index in matches else "extra", index + 1
     elsewhere = "\n".join(unplaced)

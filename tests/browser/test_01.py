@@ -9,7 +9,7 @@ def test_the_switch_moves_the_memory(open_lesson):
     inspector.press("Play the script")
     inspector.expect("Lost between said and stored")
     inspector.choose("MEMORY", "global")
-    inspector.expect("Crossed: the prompt holds 2 messages from session “ana”")
+    inspector.expect("Crossed: the prompt holds 4 messages from session “ana”")
     inspector.choose("MEMORY", "per session")
     inspector.expect("MEMORY=per session")
     inspector.expect("You told me that your order number is 4417.")

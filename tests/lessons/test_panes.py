@@ -12,7 +12,7 @@ FACT, QUESTION = "My order number is 4417.", "What is my order number?"
         ("none", "Nothing is lost: the prompt holds all that was said."),
         ("no save", "Lost between said and stored: 6 messages."),
         ("window", "Lost between the store and the prompt: 2 messages."),
-        ("global", "Crossed: the prompt holds 1 message from session “ben”."),
+        ("global", "Crossed: the prompt holds 2 messages from session “ben”."),
         ("double", "Doubled: 3 messages."),
     ],
 )
