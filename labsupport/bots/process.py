@@ -51,6 +51,7 @@ class BotProcess:
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self.pid = self._process.pid
+        self.refused: str | None = None  # the address that the guard stopped the bot at
         self._ids = itertools.count()
         self._calls: dict[int, Call] = {}
         self._sending = threading.Lock()
@@ -67,15 +68,19 @@ class BotProcess:
 
     def load(
         self,
-        file: Path,
+        file: Path | str,
         cwd: Path,
         environment: Mapping[str, str],
         path: Sequence[Path] = (),
         timeout: float = LOAD_TIMEOUT,
+        name: str = "chat",
+        allowed: Sequence[tuple[str, int]] | None = None,
     ) -> None:
+        """Load a file, or a module by name. With `allowed`, any other address ends the process."""
+        source = str(file.absolute() if isinstance(file, Path) else file)
+        settings = str(cwd), dict(environment), list(map(str, path))
         try:
-            call = self.send("load", str(file), str(cwd), dict(environment), list(map(str, path)))
-            self.wait(call, timeout)
+            self.wait(self.send("load", source, *settings, name, allowed), timeout)
         except BaseException:
             self.kill()
             raise
@@ -132,6 +137,10 @@ class BotProcess:
                 if not line.endswith(b"\n"):
                     break  # killed in mid-answer
                 message = json.loads(line)
+                if "refused" in message:
+                    self.refused = message["refused"]
+                    self.kill()
+                    break
                 if "entered" in message:
                     self._calls[message["id"]].entered.set()
                     continue

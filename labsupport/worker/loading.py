@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import importlib
+import importlib.machinery
 import importlib.util
 import sys
 from contextlib import suppress
@@ -22,11 +23,21 @@ def preload(imports: list[list[str]]) -> None:
     gc.enable()
 
 
-def load_module(file: str) -> ModuleType:
+def load_module(source: str) -> ModuleType:
+    """Import a file, given by its absolute path, or a module, given by its name."""
+    file = Path(source)
+    if not file.is_absolute():
+        return importlib.import_module(source)
     # Last on the path and under a name of our own, so that a `redis.py` can import redis.
-    sys.path.append(str(Path(file).parent))
-    spec = importlib.util.spec_from_file_location("the_bot", file)
-    assert spec and spec.loader
+    sys.path.append(str(file.parent))
+    root = next(folder for folder in file.parents if not (folder / "__init__.py").is_file())
+    parts = file.relative_to(root).with_suffix("").parts
+    if len(parts) > 1 and file.suffix == ".py" and all(map(str.isidentifier, parts)):
+        sys.path.insert(0, str(root))  # part of a package, so its imports may be relative
+        return importlib.import_module(".".join(parts))
+    loader = importlib.machinery.SourceFileLoader("the_bot", source)
+    spec = importlib.util.spec_from_file_location(loader.name, source, loader=loader)
+    assert spec
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    loader.exec_module(module)
     return module

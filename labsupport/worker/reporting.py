@@ -6,6 +6,11 @@ import os
 import traceback
 from typing import Any
 
+_NOT_THE_BOTS = (
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    os.path.dirname(traceback.__file__) + os.sep,
+)
+
 
 def text_of(content: Any) -> str:
     content = getattr(content, "content", content)
@@ -28,16 +33,22 @@ def speaker_and_text(item: Any) -> list[str]:
     return [speaker, text_of(item) or (f"(calls {calls})" if calls else "")]
 
 
-def own_lines(frames: traceback.StackSummary, folders: list[str]) -> list[str]:
-    """The innermost frames that stand in the bot's own files, not in a library's or in ours."""
-    ours = os.path.dirname(os.path.dirname(__file__)) + os.sep
+def own_frames(frames: traceback.StackSummary, folders: list[str]) -> list[traceback.FrameSummary]:
+    """The frames that stand in the bot's own files, not in a library's or in ours."""
     return [
-        f"{os.path.basename(frame.filename)}, line {frame.lineno}: {frame.line}"
+        frame
         for frame in frames
         if frame.filename.startswith(tuple(folders))
-        and not frame.filename.startswith(ours)
+        and not frame.filename.startswith(_NOT_THE_BOTS)
         and "site-packages" not in frame.filename
-    ][-3:]
+    ]
+
+
+def own_lines(frames: traceback.StackSummary, folders: list[str]) -> list[str]:
+    return [
+        f"{os.path.basename(frame.filename)}, line {frame.lineno}: {frame.line}"
+        for frame in own_frames(frames, folders)[-3:]
+    ]
 
 
 def describe(error: BaseException, folders: list[str]) -> str:
@@ -47,4 +58,7 @@ def describe(error: BaseException, folders: list[str]) -> str:
         source = (error.text or "").strip()
         lines.append(f"{os.path.basename(error.filename)}, line {error.lineno}: {source}")
         message = error.msg
-    return "\n  ".join([f"{type(error).__name__}: {message[:2000]}", *lines])
+    if isinstance(error, EOFError):
+        message += " (a bot has no standard input)"
+    kind = "" if type(error).__name__ == "NoBot" else f"{type(error).__name__}: "
+    return "\n  ".join([f"{kind}{message[:2000]}", *lines])

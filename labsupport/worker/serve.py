@@ -15,14 +15,26 @@ import signal
 import sys
 import threading
 import traceback
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any, Callable
 
 from labsupport import deprecations, tokens
-from labsupport.worker import loading, reporting
+from labsupport.worker import adapters, guard, loading, reporting
+from labsupport.worker.background import OUR_THREADS, Background
 
 END_OF_OUTPUT = b"\0end of output\0"
 Request = dict[str, Any]
+
+
+def _start(target: Callable[..., Any], *args: Any) -> None:
+    threading.Thread(target=target, args=args, name=OUR_THREADS, daemon=True).start()
+
+
+async def _awaited(value: Any) -> Any:
+    if inspect.isawaitable(value):
+        value = await value
+    return iter([chunk async for chunk in value]) if inspect.isasyncgen(value) else value
 
 
 class Worker:
@@ -34,7 +46,10 @@ class Worker:
         self._answering = threading.Lock()
         self._main_queue: queue.SimpleQueue[Request] = queue.SimpleQueue()
         self._main_is_busy = False
-        self._loop: asyncio.AbstractEventLoop | None = None
+        # One loop for the life of the process: ChatOpenAI shares one async client.
+        self._loop = asyncio.new_event_loop()
+        self._starting_loop = threading.Lock()
+        self._is_async = False
         self._folders: list[str] = []
         self._module: ModuleType | None = None
         self._chat: Callable[..., Any] | None = None
@@ -42,8 +57,8 @@ class Worker:
     def run(self) -> None:
         """Serve on the thread that loads the bot: SQLite connections are tied to it."""
         deprecations.hide_legacy_notices()
-        threading.Thread(target=self._listen, daemon=True).start()
-        while self._loop is None:
+        _start(self._listen)
+        while not self._is_async:
             self._serve(self._main_queue.get())
         self._loop.run_forever()
 
@@ -54,10 +69,12 @@ class Worker:
                 self._answer(request, value=self._where())
                 continue
             self._send({"id": request["id"], "entered": True})
-            if self._loop:
+            if request["op"] == "settle":
+                _start(self._serve, request)
+            elif self._is_async:
                 asyncio.run_coroutine_threadsafe(self._serve_on_loop(request), self._loop)
             elif self._main_is_busy and self._chat:
-                threading.Thread(target=self._serve, args=(request,), daemon=True).start()
+                _start(self._serve, request)
             else:
                 self._main_is_busy = True
                 self._main_queue.put(request)
@@ -69,8 +86,10 @@ class Worker:
     def _serve(self, request: Request) -> None:
         try:
             value = self._call(request)
-            if inspect.iscoroutine(value):
-                value = asyncio.run(value)
+            if inspect.isawaitable(value) or inspect.isasyncgen(value):
+                if self._starting_loop.acquire(blocking=False):
+                    _start(self._loop.run_forever)
+                value = asyncio.run_coroutine_threadsafe(_awaited(value), self._loop).result()
             answer = {"value": self._plain(request, value)}
         except BaseException as error:
             answer = {"error": reporting.describe(error, self._folders)}
@@ -80,9 +99,7 @@ class Worker:
 
     async def _serve_on_loop(self, request: Request) -> None:
         try:
-            value = self._call(request)
-            if inspect.isawaitable(value):
-                value = await value
+            value = await _awaited(self._call(request))
             answer = {"value": self._plain(request, value)}
         except BaseException as error:
             answer = {"error": reporting.describe(error, self._folders)}
@@ -94,6 +111,8 @@ class Worker:
             return loading.preload(*args)
         if op == "load":
             return self._load(*args)
+        if op == "settle":
+            return self._background.settle()
         if op == "chat":
             assert self._chat
             return self._chat(*args)
@@ -104,24 +123,35 @@ class Worker:
         if request["op"] == "stored" and value is not None:
             items = [value] if isinstance(value, str) else value
             return [reporting.speaker_and_text(item) for item in items]
+        if isinstance(value, Iterator):  # a streamed reply
+            return "".join(map(reporting.text_of, value))
         return None if value is None else reporting.text_of(value)
 
-    def _load(self, file: str, cwd: str, environment: dict[str, str], path: list[str]) -> None:
+    def _load(
+        self,
+        source: str,
+        cwd: str,
+        environment: dict[str, str],
+        path: list[str],
+        name: str,
+        allowed: list[list[Any]] | None,
+    ) -> None:
         os.chdir(cwd)
         os.environ.update(environment)
         sys.path += path
-        self._folders = [os.path.dirname(file), *path]
+        sys.argv = [source]
+        self._folders = [folder for folder in (os.path.dirname(source), *path) if folder]
         tokens.register()
+        if allowed is not None:
+            guard.switch_off_dotenv()
+            guard.install(allowed, lambda address: self._send({"refused": address}))
         sys.dont_write_bytecode = True  # nothing is written beside the bot
-        self._module = loading.load_module(file)
-        chat = getattr(self._module, "chat", None)
-        if not callable(chat):
-            raise LookupError("the bot defines no function chat(session_id, text)")
-        if inspect.iscoroutinefunction(chat):
-            # One loop for the life of the process: ChatOpenAI shares one async client.
-            self._loop = asyncio.new_event_loop()
-            asyncio.set_event_loop(self._loop)
-        self._chat = chat
+        asyncio.set_event_loop(self._loop)
+        self._module = loading.load_module(source)
+        asyncio.set_event_loop(self._loop)  # again, as asyncio.run() unsets it
+        self._background = Background(self._loop, self._folders)
+        chat = self._chat = adapters.find_chat(self._module, name)
+        self._is_async = inspect.iscoroutinefunction(chat) or inspect.isasyncgenfunction(chat)
 
     def _where(self) -> list[str]:
         stacks = map(traceback.extract_stack, sys._current_frames().values())
