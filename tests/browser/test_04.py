@@ -1,0 +1,15 @@
+def test_the_budget_evicts_the_order_number_unless_it_is_pinned(open_lesson):
+    lesson = open_lesson("04")
+    buffer = lesson.inspector(0)
+    buffer.press("Play the script")
+    buffer.expect("you haven't told me that")
+    buffer.slide("BUDGET", 200)
+    buffer.expect("BUDGET=200")
+    buffer.expect("Nothing is lost")
+
+    pinned = lesson.inspector(1)
+    pinned.slide("BUDGET", 40)
+    pinned.press("Play the script")
+    pinned.expect("BUDGET=40")
+    pinned.expect("Lost between the store and the prompt")
+    pinned.expect("You told me that your order number is 4417.")
