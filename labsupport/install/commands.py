@@ -65,10 +65,11 @@ def _reset(args: Namespace, extra: list[str]) -> int:
 
 
 def _export(args: Namespace, extra: list[str]) -> int:
+    lab = content.require_lab()
     from labsupport.install.export import export
 
     with _explained("export the lab"):
-        print(f"Open {export(content.require_lab()).as_uri()}")
+        print(f"Open {export(lab).as_uri()}")
     return 0
 
 

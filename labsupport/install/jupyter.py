@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from jupyter_core.paths import jupyter_data_dir
-from jupyter_server.serverapp import ServerApp
+from jupyter_server import serverapp
 from jupyterlab.labapp import LabApp
 from nbformat import reader, sign
 
@@ -51,7 +51,7 @@ def options(lab: Path, extra: list[str]) -> list[str]:
         "LanguageServerManager.autodetect": False,
     }
     # Jupyter refuses an option that is given twice.
-    aliases = ServerApp.aliases | LabApp.aliases
+    aliases = serverapp.aliases | LabApp.aliases
     given = [option.lstrip("-").partition("=")[0] for option in extra]
     theirs = {aliases.get(name, name) for name in given}
     return [f"--{name}={value}" for name, value in ours.items() if name not in theirs] + extra
@@ -59,7 +59,7 @@ def options(lab: Path, extra: list[str]) -> list[str]:
 
 def refuse_parted_values(extra: list[str]) -> None:
     """In `labsupport start --ip ::1`, the value would be taken for the folder."""
-    flags = ServerApp.flags | LabApp.flags
+    flags = serverapp.flags | LabApp.flags
     for option in extra:
         if not option.startswith("-"):
             raise LabError(f"labsupport start takes one folder, and {option!r} is a second.")

@@ -74,7 +74,7 @@ def test_a_copy_runs_its_notebooks_with_the_checkouts_settings():
 
 
 def test_start_copies_the_lab_and_serves_it(labsupport, tmp_path):
-    server = labsupport("start", "--no-browser", "--ServerApp.allow_root=True")
+    server = labsupport("start", "--no-browser", "--allow-root", "--ip=127.0.0.1")
     url = next(line for line in server.stdout if "http://127.0.0.1:" in line).split()[-1]
     options = {"headers": {"Authorization": "token secret"}, "trust_env": False, "timeout": 300}
     options["transport"] = httpx.HTTPTransport(retries=8)  # the port opens after it is printed
