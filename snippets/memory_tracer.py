@@ -28,6 +28,7 @@ from functools import wraps
 from typing import Any
 
 from langchain_core.tracers.context import register_configure_hook
+
 from memory_probes import watching
 from turn_recorder import Recorder
 from turn_trace import Trace, findings

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
+
 from memory_probes import Call
 from turn_trace import Trace
 

@@ -8,9 +8,10 @@ from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableLambda
 from langchain_core.runnables.history import RunnableWithMessageHistory
-from logged_history import LoggedHistory
 from sqlalchemy import create_engine, text
 from sqlalchemy.exc import OperationalError
+
+from logged_history import LoggedHistory
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 

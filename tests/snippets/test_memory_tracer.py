@@ -17,12 +17,14 @@ from langchain_classic.memory import (
 )
 from langchain_community.chat_message_histories import SQLChatMessageHistory
 from langchain_core.chat_history import BaseChatMessageHistory, InMemoryChatMessageHistory
+from langchain_core.language_models import FakeListChatModel
 from langchain_core.prompts import ChatPromptTemplate, PromptTemplate
 from langchain_core.runnables.history import RunnableWithMessageHistory
 from langchain_openai import ChatOpenAI, OpenAI
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
+
 from memory_tracer import MemoryTracer
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -152,6 +154,17 @@ def graph_that_is_only_read(llm):
         return llm, [*state.values.get("messages", []), ("user", text)]
 
     return request
+
+
+@pytest.mark.parametrize(("is_async", "found"), [(False, ["not saved"]), (True, [])])
+def test_an_override_of_save_context_alone_breaks_only_the_sync_path(is_async, found):
+    class HalfOverridden(ConversationBufferMemory):
+        def save_context(self, inputs, outputs):
+            pass
+
+    chain = ConversationChain(llm=FakeListChatModel(responses=["Noted."]), memory=HalfOverridden())
+    last = converse(lambda text: (chain, text), is_async)[-1]
+    assert (last.findings, last.sent) == (found, [4 if is_async else 0])
 
 
 def test_a_graph_without_a_checkpointer_has_no_memory(llm):
