@@ -1,0 +1,23 @@
+# In the test, keep the first reply and look for it too:
+#     promise = bot.chat("ana", "Order 4417 came broken. Can I have a refund?")
+#     ...
+#     assert promise in spy.prompts[-1]
+from collections import defaultdict
+
+from langchain_core.messages import HumanMessage, SystemMessage
+from langchain_openai import ChatOpenAI
+
+model = ChatOpenAI(model="gpt-4o-mini")
+instructions = SystemMessage("You are the support assistant of a shop.")
+histories = defaultdict(list)
+
+
+def chat(session_id, text):
+    history, question = histories[session_id], HumanMessage(text)
+    reply = model.invoke([instructions, *history, question])
+    history.extend([question, reply])  # both halves of the turn
+    return reply.text
+
+
+def stored(session_id):
+    return histories[session_id]
