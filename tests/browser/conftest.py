@@ -156,7 +156,9 @@ class Lesson:
         scroller = self.page.locator(".jp-WindowedPanel-outer:visible").first
         for theme in ("Dark", "Light"):
             self.command("apputils:change-theme", theme=f"JupyterLab {theme}")
-            self.page.locator(f"body[data-jp-theme-name='JupyterLab {theme}']").wait_for()
+            self.page.locator(f"body[data-jp-theme-name='JupyterLab {theme}']").wait_for(
+                state="attached"
+            )
             self.page.locator("#jupyterlab-splash").wait_for(state="detached")
             for number, top in enumerate(range(0, scroller.evaluate("e => e.scrollHeight"), 1850)):
                 scroller.evaluate("(e, top) => e.scrollTop = top", top)
