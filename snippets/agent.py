@@ -2,7 +2,7 @@
 
 Its store is DATABASE_URL: a SQLite file by default, PostgreSQL for more than one machine.
 
-Needs: pip install langchain langchain-openai langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock psycopg[binary]
+Needs: pip install langchain langchain-openai langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock "psycopg[binary]"
 """  # noqa: E501
 
 import os

@@ -1,6 +1,6 @@
 """One checkpoint per thread, in the tables of the stock savers. Used by checkpoints.py.
 
-Needs: pip install langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock psycopg[binary]
+Needs: pip install langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock "psycopg[binary]"
 """  # noqa: E501
 
 import sqlite3

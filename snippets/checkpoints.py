@@ -6,7 +6,7 @@
 The graph runs on a draft in memory. Only a turn that finishes is saved, as one checkpoint that
 replaces the earlier ones: storage grows with the conversation, and time travel is given up.
 
-Needs: pip install langgraph langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock psycopg[binary]
+Needs: pip install langgraph langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock "psycopg[binary]"
 """  # noqa: E501
 
 from collections.abc import Iterator

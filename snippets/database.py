@@ -1,6 +1,6 @@
 """A connection to DATABASE_URL: a SQLite file (the default) or PostgreSQL.
 
-Needs: pip install psycopg[binary]
+Needs: pip install "psycopg[binary]"
 """
 
 import os

@@ -2,7 +2,7 @@
 
 HISTORY_STORE picks `redis` (the default, at REDIS_URL) or `sql` (at DATABASE_URL).
 
-Needs: pip install langchain-openai redis filelock psycopg[binary]
+Needs: pip install langchain-openai redis filelock "psycopg[binary]"
 """
 
 import os

@@ -9,6 +9,7 @@ Needs: pip install langchain-core redis
 """
 
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -70,13 +71,26 @@ def _delete(key: str) -> None:
 
 @contextmanager
 def _lease(key: str) -> Iterator[str]:
-    token, wait = uuid4().hex, float(os.environ.get("TURN_WAIT_SECONDS", "30"))
-    lock = _redis().lock(f"lease/{key}", float(os.environ.get("TURN_LEASE_SECONDS", "120")))
+    """Renewed while this process runs, so only a dead, paused or cut-off holder loses it."""
+    wait = float(os.environ.get("TURN_WAIT_SECONDS", "30"))
+    seconds = float(os.environ.get("TURN_LEASE_SECONDS", "10"))
+    if seconds <= 0:
+        raise ValueError("TURN_LEASE_SECONDS must be above 0, or a dead holder blocks for good.")
+    lock = _redis().lock(f"lease/{key}", seconds, thread_local=False)
+    token, over = uuid4().hex, threading.Event()
     if not lock.acquire(blocking_timeout=wait, token=token):
         raise TimeoutError(f"Session {key!r} is still busy with another turn after {wait:g} s.")
+
+    def renew() -> None:
+        while not over.wait(seconds / 3):
+            with suppress(redis.RedisError):  # the save finds out whether the lease held
+                lock.reacquire()
+
+    threading.Thread(target=renew, daemon=True).start()
     try:
         yield token
     finally:
+        over.set()
         with suppress(redis.RedisError):  # the save has let it go, or it will expire
             lock.release()
 

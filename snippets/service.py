@@ -1,11 +1,11 @@
-"""agent.py as a web service. Any number of workers may share its DATABASE_URL.
+r"""agent.py as a web service. Any number of workers may share its DATABASE_URL.
 
     export SERVICE_SECRET=...   # long and random
     uvicorn service:app --workers 4
     curl localhost:8000/conversations/1 --json '{"text": "Hello"}' -H "Idempotency-Key: 1" \
         -H "Authorization: Bearer $(python service.py ana)"
 
-Needs: pip install fastapi uvicorn langchain langchain-openai langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock psycopg[binary]
+Needs: pip install fastapi uvicorn langchain langchain-openai langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock "psycopg[binary]"
 """  # noqa: E501
 
 import hmac

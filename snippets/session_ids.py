@@ -35,5 +35,5 @@ def customer_prefix(customer: str) -> str:
 
 
 def session_of(customer: str, conversation: str) -> str:
-    """Take the customer from the login, never from the request. The conversation may be anything."""
+    """Take the customer from the login, never from the request. The conversation is any text."""
     return customer_prefix(customer) + conversation

@@ -5,7 +5,7 @@
 
 It uses the table of SQLChatMessageHistory, and reads what that class wrote.
 
-Needs: pip install langchain-core filelock psycopg[binary]
+Needs: pip install langchain-core filelock "psycopg[binary]"
 """
 
 from collections.abc import Iterator

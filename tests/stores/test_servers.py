@@ -6,10 +6,10 @@ import psutil
 import psycopg
 import pytest
 import redis
-from real_servers import start_or_skip
 
 from labsupport.errors import LabError
 from labsupport.stores import PostgresServer, RedisServer
+from real_servers import start_or_skip
 
 PARENT = """
 import sys

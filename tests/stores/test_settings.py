@@ -6,10 +6,10 @@ import psycopg
 import pytest
 import redis
 import sqlalchemy
-from real_servers import start_or_skip
 
 from labsupport.errors import LabError
 from labsupport.stores import RedisServer, Stores
+from real_servers import start_or_skip
 
 
 def test_the_default_is_embedded(tmp_path):

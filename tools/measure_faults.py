@@ -1,0 +1,101 @@
+"""Print the table of faults in snippets/README.md: `python tools/measure_faults.py [BOT ...]`.
+
+It needs redis-server and PostgreSQL, and takes some minutes.
+"""
+
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import redis
+
+import faults
+from faults import Tally, Trial
+from labsupport.stores import PostgresServer, RedisServer
+
+ROWS = [
+    ("`agent.py`, SQLite", "agent", "sqlite"),
+    ("`agent.py`, PostgreSQL", "agent", "postgres"),
+    ("`history_bot.py`, Redis", "history_bot", "redis"),
+    ("`history_bot.py`, SQLite", "history_bot", "sqlite"),
+    ("`history_bot.py`, PostgreSQL", "history_bot", "postgres"),
+    ("Stock `SqliteSaver`", "stock_saver", "sqlite"),
+    ("Stock `PostgresSaver`", "stock_saver", "postgres"),
+    ("Stock `RedisChatMessageHistory`", "stock_history", "redis"),
+    ("Stock `SQLChatMessageHistory`, SQLite", "stock_history", "sqlite"),
+    ("Stock `SQLChatMessageHistory`, PostgreSQL", "stock_history", "postgres"),
+]
+
+
+def harm(tally: Tally) -> str:
+    counts = {name: getattr(tally, name) for name in ("lost", "doubled", "parted", "stale")}
+    return ", ".join(f"{count} {name}" for name, count in counts.items() if count) or "ok"
+
+
+def crowd(trial: Trial) -> str:
+    tally = faults.crowd(trial)
+    errors = f", {len(tally.errors)} errors" if tally.errors else ""
+    return f"{tally.messages} kept, {harm(tally)}{errors}"
+
+
+def killed(trial: Trial) -> str:
+    tally = faults.killed(trial)
+    return f"{harm(tally)} ({len(tally.points)} points)"
+
+
+def unreadable(trial: Trial) -> str:
+    error, unchanged = faults.unreadable(trial)
+    named = "names it" if faults.SESSION in error else "no name"
+    return (f"error, {named}" if error else "no error") + ("" if unchanged else ", store changed")
+
+
+def growth(trial: Trial) -> str:
+    small, large = faults.growth(trial, turns=30)
+    return f"{large / 1000:,.0f} kB, {large / small:.1f}×"
+
+
+COLUMNS: dict[str, Callable[[Trial], str]] = {
+    "4 × 25 turns": crowd,
+    "Killed, retried": killed,
+    "Model fails, retried": lambda trial: harm(faults.model_fails(trial)),
+    "Paused": lambda trial: harm(faults.paused(trial)),
+    "Store stops": lambda trial: harm(faults.store_stops(trial)),
+    "Bad record": unreadable,
+    "Size at 300 turns, against 30": growth,
+}
+
+
+def cell(bot: str, server: Any, measure: Callable[[Trial], str]) -> str:
+    with tempfile.TemporaryDirectory() as folder, Trial(bot, Path(folder), server) as trial:
+        return measure(trial)
+
+
+def kept_after_a_crash(append_only: bool) -> Any:
+    with RedisServer(append_only) as server:
+        client = redis.Redis.from_url(server.url)
+        for number in range(200):
+            client.lpush("history", number)
+        server.kill()
+        server.start()
+        return redis.Redis.from_url(server.url).llen("history")
+
+
+def main(bots: list[str]) -> None:
+    row = partial(print, "|", sep=" ", flush=True)
+    row(" | ".join(["Bot", *COLUMNS]), "|")
+    print("|---" * (1 + len(COLUMNS)) + "|")
+    with RedisServer(append_only=True) as on_redis, PostgresServer() as on_postgres:
+        servers = {"sqlite": None, "redis": on_redis, "postgres": on_postgres}
+        for label, bot, store in ROWS:
+            if bot in bots or not bots:
+                cells = [cell(bot, servers[store], measure) for measure in COLUMNS.values()]
+                row(" | ".join([label, *cells]), "|")
+    for append_only in (False, True):
+        print(f"Redis, {append_only=}: {kept_after_a_crash(append_only)} of 200 kept after a kill")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
