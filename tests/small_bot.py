@@ -34,5 +34,6 @@ def chat(session_id, text):
         with urlopen(Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body)) as answer:
             reply = json.load(answer)["choices"][0]["message"]
         saved = {"no save": [], "early save": [reply], "double": [question, question, reply]}
-        history += saved.get(FAULT, [question, reply])
+        at = 0 if FAULT == "newest first" else len(history)
+        history[at:at] = saved.get(FAULT, [question, reply])
     return reply["content"]

@@ -26,7 +26,8 @@ class Turn:
     reply: str | None = None
     error: str | None = None
     prompt: Prompt | None = None
-    waited: bool = False  # something kept it from the model while another turn was under way
+    overlapped: bool = False  # it began while another turn was under way
+    waited: bool = False  # and something kept it from the model meanwhile
     output: str = ""
 
     @property
@@ -201,6 +202,7 @@ class Conversation:
         held = self._endpoint.hold(turn.text) if hold else None
         first_model_call = len(self._model_calls)
         call = process.send("chat", turn.session, turn.text)
+        turn.overlapped = bool(self._flights)
         self._flights[turn] = _Flight(process, call, held, first_model_call)
         self.events.append(turn)
         self.turns.append(turn)

@@ -38,7 +38,7 @@ class Panes:
     rows: list[Row]
     last: Turn | None
     look: Look
-    shuffled: set[str]  # the panes whose order differs from what was said
+    shuffled: dict[str, str]  # the panes whose order differs from what was said, and how
 
 
 def line_up(chat: Conversation, session: str) -> Panes:
@@ -55,7 +55,7 @@ def line_up(chat: Conversation, session: str) -> Panes:
         messages = [Message(role_of(speaker), text) for speaker, text in look.messages]
         _place("stored", messages, spoken, extras, others)
     rows = [*extras[0], *(shown for row in said for shown in (row, *extras.get(id(row), ())))]
-    shuffled = {pane for pane in ("stored", "sent") if _is_shuffled(pane, spoken)}
+    shuffled = {pane: how for pane in ("stored", "sent") if (how := _disorder(pane, spoken))}
     return Panes(rows, last, look, shuffled)
 
 
@@ -150,17 +150,21 @@ def _quotes(whole: str, text: str) -> bool:
     return len(text) > 12 or re.search(rf"(?<!\w){re.escape(text)}(?!\w)", whole) is not None
 
 
-def _is_shuffled(pane: str, spoken: list[Row]) -> bool:
-    """Whether a reply is parted from its question. Whole turns may swap: they overlapped."""
-    kept = sorted(
-        (row for row in spoken if row.cell(pane).state == "kept"),
-        key=lambda row: row.cell(pane).position,
-    )
-    asked = {row.turn for row in kept if row.role == "user"}
-    return any(
-        row.role == "assistant" and row.turn in asked and before.turn is not row.turn
-        for before, row in pairwise([Row("event", ""), *kept])
-    )
+def _disorder(pane: str, spoken: list[Row]) -> str | None:
+    kept = [row for row in spoken if row.cell(pane).state == "kept"]
+    questions = [row for row in kept if row.role == "user"]
+    asked = {row.turn for row in questions}
+    for before, row in pairwise(
+        [Row("event", ""), *sorted(kept, key=lambda r: r.cell(pane).position)]
+    ):
+        if row.role == "assistant" and row.turn in asked and before.turn is not row.turn:
+            return "a reply is parted from its question"
+    for earlier, later in pairwise(questions):
+        # Turns that overlapped have no order to keep.
+        overlapped = later.turn and later.turn.overlapped
+        if later.cell(pane).position < earlier.cell(pane).position and not overlapped:
+            return "a later turn stands before an earlier one"
+    return None
 
 
 def verdict(panes: Panes) -> tuple[bool, str]:
@@ -186,8 +190,7 @@ def verdict(panes: Panes) -> tuple[bool, str]:
         faults.append(f"Missing from the prompt: {_messages(unknown)}.")
     if doubles := [row for row in rows if row.is_double]:
         faults.append(f"Doubled: {_messages(doubles)}.")
-    if panes.shuffled:
-        faults.append("Out of order: a reply is parted from its question.")
+    faults += [f"Out of order: {how}." for how in dict.fromkeys(panes.shuffled.values())]
     if not faults and any(row.turn and row.turn.reply is row.turn.error is None for row in rows):
         return True, "A turn is still under way."
     return not faults, " ".join(faults) or "Nothing is lost: the prompt holds all that was said."

@@ -13,6 +13,7 @@ FACT, QUESTION = "My order number is 4417.", "What is my order number?"
         ("no save", "Lost between said and stored: 6 messages."),
         ("window", "Lost between the store and the prompt: 2 messages."),
         ("global", "Crossed: the prompt holds 2 messages from session “ben”."),
+        ("newest first", "Out of order: a later turn stands before an earlier one."),
         ("double", "Doubled: 3 messages."),
     ],
 )
@@ -29,6 +30,13 @@ def test_a_reply_parted_from_its_question_is_out_of_order(small_bot):
         chat.overlap(FACT, "The box is wet.")
         chat.say(QUESTION)
     assert verdict(line_up(chat, "ana"))[1].startswith("Out of order")
+
+
+def test_overlapping_turns_may_be_stored_in_either_order(small_bot):
+    with small_bot.run(show=False) as chat:
+        chat.overlap(FACT, "The box is wet.", reverse=True)
+        chat.say(QUESTION)
+    assert verdict(line_up(chat, "ana"))[0]
 
 
 def test_of_two_equal_turns_a_window_has_dropped_the_older(small_bot):
