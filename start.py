@@ -105,6 +105,7 @@ def prepare(parts):
                 again = stamp.get(part) == STARTED
                 write_stamp(dict(stamp, **{part: STARTED}))
                 install(requirements[part], again)
+                link_by_relative_path()
                 stamp[part] = pins
                 write_stamp(stamp)
 
@@ -112,7 +113,8 @@ def prepare(parts):
 def place():
     # type: () -> str
     """An environment breaks when it is moved, or when its Python is removed or replaced."""
-    return "%s on %s" % (VENV, os.path.exists(PYTHON) and os.path.realpath(PYTHON))
+    text = "%s on %s" % (VENV, os.path.exists(PYTHON) and os.path.realpath(PYTHON))
+    return hashlib.sha256(os.fsencode(text)).hexdigest()  # as bytes, the same in every locale
 
 
 def read_stamp():
@@ -193,6 +195,15 @@ def install(requirements, again):
         sys.exit("The install failed, for the reason above. Run start.py again to retry it.")
 
 
+def link_by_relative_path():
+    # type: () -> None
+    """Old Pythons read a .pth file in the locale's encoding, which garbles a folder like José."""
+    import pathlib
+
+    for link in pathlib.Path(VENV).glob("[Ll]ib/**/site-packages/*amnesia_lab.pth"):
+        link.write_text(os.path.relpath(os.path.dirname(VENV), link.parent), encoding="ascii")
+
+
 def uv_settings(pip_config):
     # type: (str) -> tuple[list[str], dict[str, str]]
     """uv reads none of pip's settings. Turn `pip config list` into its options and variables."""
@@ -229,5 +240,5 @@ if __name__ == "__main__":
         sys.exit(main(sys.argv[1:]))
     except KeyboardInterrupt:
         sys.exit("Interrupted. The next start finishes the install.")
-    except (OSError, sqlite3.Error) as error:
+    except (OSError, UnicodeError, sqlite3.Error) as error:
         sys.exit("Cannot set up the lab in %s: %s" % (ROOT, error))

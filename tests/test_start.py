@@ -50,7 +50,7 @@ def make_wheel(folder, name, version, files, metadata=""):
 
 @pytest.fixture
 def checkout(tmp_path, monkeypatch):
-    folder, wheels = tmp_path / "my checkout", tmp_path / "wheels"
+    folder, wheels = tmp_path / "José's checkout", tmp_path / "wheels"
     folder.mkdir()
     wheels.mkdir()
     shutil.copy(ROOT / "start.py", folder)
@@ -58,6 +58,7 @@ def checkout(tmp_path, monkeypatch):
     (folder / "backend.py").write_text(BACKEND, "utf-8")
     (folder / "constraints.txt").write_text("library==1\n", "utf-8")
     lab = {"labsupport/__init__.py": "", "labsupport/install/jupyter.py": REPORT}
+    lab["_amnesia_lab.pth"] = str(folder)
     make_wheel(folder, "standin", 1, lab, "Requires-Dist: library\n")
     make_wheel(wheels, "pytest", 1, {"pytest.py": REPORT})
     for version in (1, 2):
@@ -94,7 +95,16 @@ def test_the_life_of_an_environment(checkout):
     assert "".join(said).count("Installing") == 1 and "Trying pip" not in "".join(said)
     [library] = checkout.glob(".venv/**/site-packages/library.py")
     assert list(library.parent.glob("__pycache__/uv.*.pyc"))
-    assert finish(launch(checkout)) == ([1], "")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LC_ALL", "C")
+        patch.setenv("PYTHONUTF8", "0")
+        probe = [
+            checkout / ".venv" / Path(start.PYTHON).relative_to(start.VENV),
+            "-c",
+            "import backend",
+        ]
+        subprocess.run(probe, check=True)
+        assert finish(launch(checkout)) == ([1], "")
 
     # A new pin is picked up, here by pip because uv is broken.
     (checkout / "constraints.txt").write_text("library==2\n", "utf-8")

@@ -47,7 +47,6 @@ def main(source: str, *pytest_options: str) -> int:
             *UV,
             "pip",
             "install",
-            "--compile-bytecode",
             "-p",
             "env",
             "-c",

@@ -28,7 +28,7 @@ def export(lab: Path) -> Path:
     """Write the pages to the lab's folder html/, and return the first."""
     files, out = lab_files(lab), lab / "html"
     pages = {name: _page_name(name) for name in files}
-    exporter = HTMLExporter(template_name="lab", exclude_output_prompt=True)
+    exporter = HTMLExporter(exclude_input_prompt=True, exclude_output_prompt=True)
     titles: dict[str, str] = {}
 
     def write(name: str, page: str, notebook: nbformat.NotebookNode) -> None:
