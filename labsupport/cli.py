@@ -4,7 +4,6 @@ import argparse
 import io
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from labsupport import __version__
 from labsupport.errors import LabError
@@ -67,7 +66,7 @@ def _diagnose(args: argparse.Namespace, _extra: list[str]) -> int:
 
     names = "turns", "timeout", "python", "cwd", "redis_url", "database_url", "allow"
     options = {name: getattr(args, name) for name in names}
-    plan = Plan(args.bot, select(args.only, args.skip), path=[Path.cwd()], **options)
+    plan = Plan(args.bot, select(args.only, args.skip), **options)
     try:
         report = examine(plan, progress=lambda step: _show_progress(f"Checking: {step} ..."))
     finally:

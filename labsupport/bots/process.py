@@ -75,12 +75,16 @@ class BotProcess:
         timeout: float = LOAD_TIMEOUT,
         name: str = "chat",
         allowed: Sequence[tuple[str, int]] | None = None,
+        project: Sequence[Path] = (),
     ) -> None:
-        """Load a file, or a module by name. With `allowed`, any other address ends the process."""
+        """Load a file, or a module by name. With `allowed`, any other address ends the process.
+
+        The folders of `project` are searched before the libraries, and those of `path` after.
+        """
         source = str(file.absolute() if isinstance(file, Path) else file)
-        settings = str(cwd), dict(environment), list(map(str, path))
+        settings = str(cwd), dict(environment), list(map(str, path)), name, allowed
         try:
-            self.wait(self.send("load", source, *settings, name, allowed), timeout)
+            self.wait(self.send("load", source, *settings, list(map(str, project))), timeout)
         except BaseException:
             self.kill()
             raise
@@ -136,6 +140,8 @@ class BotProcess:
             for line in lines:
                 if not line.endswith(b"\n"):
                     break  # killed in mid-answer
+                if not line.startswith((b'{"id"', b'{"refused"')):
+                    continue  # printed while the interpreter started, before the worker ran
                 message = json.loads(line)
                 if "refused" in message:
                     self.refused = message["refused"]

@@ -8,14 +8,16 @@ from labsupport.checks.player import Turn
 from labsupport.checks.report import Check, failed, passed, skipped
 from labsupport.checks.rig import Rig, new_session
 
-_OVERWRITES = "Each turn reads the history, waits for the model and writes it all back"
-_CAUSES = {
-    "lacked the first of them": _OVERWRITES,
-    "lacked the second of them": "The second turn is dropped or overwritten",
-    "lacked one of their replies": _OVERWRITES,
-    "held a question parted from its reply": "Question and reply are saved at different times",
-}
-_NO_FIRST, _NO_SECOND, _NO_REPLY, _PARTED = _CAUSES
+_NO_FIRST, _NO_SECOND, _NO_REPLY, _PARTED = range(4)
+# Which message goes can depend on a background write, so every loss is reported alike.
+_LOSS = (
+    "lacked a question or a reply of theirs",
+    "Each turn reads the history, waits for the model and saves over what the other has saved",
+)
+_SHUFFLE = (
+    "held a question parted from its reply",
+    "Question and reply are saved at different times",
+)
 
 
 def concurrency(rig: Rig, processes: list[BotProcess]) -> Check:
@@ -32,10 +34,11 @@ def concurrency(rig: Rig, processes: list[BotProcess]) -> Check:
             return skipped("concurrency", "The bot keeps too few turns to show a lost one.")
     if faults:
         lock = "no lock" if len(processes) == 1 else "no lock that the processes share"
+        effect, cause = _SHUFFLE if faults == [_PARTED] else _LOSS
         return failed(
             "concurrency",
-            f"Two turns of one session overlapped {where}. A later prompt {faults[0]}.",
-            f"{_CAUSES[faults[0]]}, with {lock} round the whole turn.",
+            f"Two turns of one session overlapped {where}. A later prompt {effect}.",
+            f"{cause}, with {lock} round the whole turn.",
         )
     if not second.holds(first):
         how = "the second had a stale read (its prompt lacked the first)"
@@ -61,7 +64,7 @@ def _race(rig: Rig, processes: list[BotProcess]) -> tuple[Turn, Turn, bool]:
     return first, second, together
 
 
-def _faults(rig: Rig, first: Turn, second: Turn, process: BotProcess) -> list[str]:
+def _faults(rig: Rig, first: Turn, second: Turn, process: BotProcess) -> list[int]:
     later = rig.say(first.session, rig.script.question(first.line, second.line), process)
     quoted = [turn for turn in (first, second) if later.quotes(turn)]
     answered = [turn for turn in quoted if turn.mark in later.tags]

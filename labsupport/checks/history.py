@@ -113,8 +113,8 @@ def _whole(talk: Talk) -> Iterator[tuple[str, Message]]:
         tags = tags_in(message.text)
         if message.role in ("user", "assistant") and len(tags) == 1 and tags[0] in texts:
             before, found, _ = message.text.partition(texts[tags[0]])
-            # A time stamp or a name may stand in front. A label in words makes it a note.
-            if found and not re.search(r"[^\W\d]{4,}", before):
+            # A time stamp or a name may stand in front. A label or a bullet makes it a note.
+            if found and not re.search(r"[^\W\d]{4,}|^\s*[-*•]", before):
                 yield tags[0], message
 
 
@@ -134,7 +134,10 @@ def _message_twice(talk: Talk) -> bool:
 def _pasted_twice(talk: Talk) -> bool:
     *_, previous, now = talk
     copies = [_labels(now, text) for text in _texts(previous)]
-    if all(len(found) > 1 for found in copies) or any(len(c) > len(set(c)) for c in copies):
+    # A structured reply has our text in each of its fields, so there only the question tells.
+    asked = previous.answer and previous.answer.prompt
+    telling = copies[:1] if asked and (asked.json_schema or asked.forced_tool) else copies
+    if all(len(found) > 1 for found in copies) or any(len(c) > len(set(c)) for c in telling):
         return True
     # The new question, once as the end of the history and once more after it.
     ending = [previous.mark, now.line.tag, now.line.tag]

@@ -29,7 +29,7 @@ class Plan:
     redis_url: str | None = None
     database_url: str | None = None
     allow: Sequence[str] = ()
-    path: Sequence[Path] = ()
+    path: Sequence[Path] = ()  # for a lesson's bot, in place of the folders of a project
 
     def __post_init__(self) -> None:
         if not isinstance(self.turns, int) or not 1 <= self.turns <= MOST_TURNS:
@@ -93,14 +93,26 @@ def processes_needed(only: Iterable[str]) -> int:
 class Target:
     source: Path | str  # a file, or a module's name
     name: str
-    file: Path | None  # where to look for its imports
 
     @property
     def label(self) -> str:
         return f"{getattr(self.source, 'name', self.source)}:{self.name}"
 
+    def project(self) -> list[Path]:
+        """Where the bot's own modules are. Absolute, because it runs in another folder."""
+        folders = [".", *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
+        if isinstance(self.source, Path) and not self.source.with_name("__init__.py").exists():
+            folders.insert(0, str(self.source.parent))
+        return [Path(folder).absolute() for folder in folders]
 
-def find_target(bot: Location, folders: Sequence[Path]) -> Target:
+    def file(self) -> Path | None:
+        if isinstance(self.source, Path):
+            return self.source
+        files = (folder / f"{self.source.replace('.', '/')}.py" for folder in self.project())
+        return next(filter(Path.is_file, files), None)
+
+
+def find_target(bot: Location) -> Target:
     """Read FILE, FILE:NAME or package.module:NAME."""
     if not isinstance(bot, str | os.PathLike):
         raise LabError('A bot runs in a process of its own, so give its file: "bot.py:chat".')
@@ -111,11 +123,10 @@ def find_target(bot: Location, folders: Sequence[Path]) -> Target:
     if where.endswith(".ipynb"):
         raise LabError(f"{where} is a notebook. Save the bot's code as a Python file.")
     if os.path.isfile(where):
-        return Target(Path(where).resolve(), name, Path(where).resolve())
+        return Target(Path(where).resolve(), name)
     parts = where.split(".")
     if parts[-1] != "py" and all(map(str.isidentifier, parts)) and (colon or len(parts) > 1):
-        files = (folder.joinpath(*parts).with_suffix(".py") for folder in folders)
-        return Target(where, name, next(filter(Path.is_file, files), None))
+        return Target(where, name)
     if os.path.isdir(where):
         raise LabError(f"{where} is a folder. Name the bot's Python file.")
     raise LabError(f"No such file: {where}")

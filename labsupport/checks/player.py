@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from labsupport.checks.script import Line, Script, tags_in
+from labsupport.checks.script import Line, Script, own_words, tags_in
 from labsupport.model import Prompt, Reply
 from labsupport.model.schemas import forced_reply
 
@@ -17,7 +17,6 @@ _ASKS_FOR_NOTES = re.compile(
     r"\b(summary|notes|facts|profile|memor(y|ies))\b",
     re.IGNORECASE,
 )
-_WORD = re.compile(r"[^\W\d]+")
 
 
 @dataclass
@@ -26,7 +25,7 @@ class ModelCall:
     mark: str
     reply: str
     is_summary: bool
-    wording: frozenset[str]  # the bot's own words in the prompt, which tell its templates apart
+    wording: frozenset[str]
 
     @cached_property
     def tags(self) -> list[str]:
@@ -70,8 +69,8 @@ class Player:
         self.in_flight: list[Turn] = []
         self._script = script
         self._facts: dict[str, str] = {}
-        self._our_words: set[str] = set()
         self._answering: set[frozenset[str]] = set()
+        self._on_the_side: set[frozenset[str]] = set()
         self._echoes: list[ModelCall] = []
         self._lock = threading.Lock()
 
@@ -79,7 +78,6 @@ class Player:
         with self._lock:
             self.turns.append(turn)
             self.in_flight.append(turn)
-            self._our_words.update(_WORD.findall(turn.line.text))
             if turn.line.about:
                 self._facts[turn.line.tag] = turn.line.about
 
@@ -88,9 +86,10 @@ class Player:
             self.in_flight = [other for other in self.in_flight if other is not turn]
             shown = [call for call in turn.calls if call.mark in returned.lower()]
             shown.sort(key=lambda call: not call.is_summary)
-            turn.answer = (shown or turn.calls or [None])[-1]
+            turn.answer = (shown or turn.calls)[-1] if turn.calls else None
             if shown:
                 self._answering.add(shown[-1].wording)
+                self._on_the_side.update(call.wording for call in turn.calls if call not in shown)
                 if shown[-1].is_summary:
                     self._echoes.append(shown[-1])
 
@@ -111,15 +110,21 @@ class Player:
 
     def _reply_to(self, prompt: Prompt, turn: Turn) -> ModelCall:
         mark = self._script.tag()
-        wording = frozenset(_WORD.findall(prompt.text)) - self._our_words
-        is_summary = wording not in self._answering and _asks_for_notes(prompt, turn)
+        wording = own_words(f"{prompt.text} {prompt.forced_tool} {prompt.json_schema}")
+        is_summary = wording not in self._answering and (
+            _asks_for_notes(prompt, turn) or self._takes_notes(prompt, wording)
+        )
         reply = f"Noted under {mark} with thanks."
         if is_summary:
             facts = (tag for tag in dict.fromkeys(tags_in(prompt.text)) if tag in self._facts)
             notes = (f", the {self._facts[tag]} number being {tag}" for tag in facts)
             reply = f"{reply[:-1]}{''.join(notes)}."
-        self._our_words.update(_WORD.findall(reply))
         return ModelCall(prompt, mark, reply, is_summary, wording)
+
+    def _takes_notes(self, prompt: Prompt, wording: frozenset[str]) -> bool:
+        """A side call on the new text. One on the transcript is a router, and gets no facts."""
+        replies = {turn.mark for turn in self.turns}
+        return wording in self._on_the_side and replies.isdisjoint(tags_in(prompt.text))
 
     def _without_echoes(self, prompt: Prompt) -> Prompt:
         """An answer that was mistaken for a summary must not carry a fact past a window."""

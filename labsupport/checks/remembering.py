@@ -17,7 +17,8 @@ def contents(turn: Turn) -> str:
     return "The prompt did not hold the number."
 
 
-def recall(rig: Rig, told: Turn) -> Check:
+def recall(rig: Rig) -> Check:
+    told = rig.say(new_session(), rig.script.fact())
     asked = rig.say(told.session, rig.script.question(told.line))
     if asked.holds(told):
         return passed("recall", "The prompt of turn 2 held turn 1.")
@@ -25,7 +26,8 @@ def recall(rig: Rig, told: Turn) -> Check:
         "recall",
         f"Turn 1 gave a locker number and turn 2 asked for it. {contents(asked)}",
         "The memory is built anew for each request (lesson 01), its key is not the prompt's "
-        "variable (lesson 05), or a graph has no checkpointer or no reducer (lesson 06).",
+        "variable (05), a graph has no checkpointer or no reducer (06), or the turn is never "
+        "saved (08).",
     )
 
 

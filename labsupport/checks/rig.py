@@ -1,6 +1,5 @@
 """A bot's processes, model and stores for one run, and the turns that the checks take with them."""
 
-import os
 import re
 import tempfile
 import time
@@ -37,14 +36,13 @@ class Rig:
 
     def __init__(self, plan: Plan, spares: Spares | None, cleanup: ExitStack) -> None:
         self.plan, self._cleanup = plan, cleanup
-        # The bot runs in another folder, where a relative entry would mean something else.
-        entries = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-        self._path = [*plan.path, *(Path(entry).absolute() for entry in entries)]
-        self.target = find_target(plan.bot, self._path)
+        self.target = find_target(plan.bot)
+        self._project = [] if plan.path else self.target.project()
         self._allowed, python = plan.allowed(), plan.interpreter()
         scratch = tempfile.TemporaryDirectory(prefix="labsupport-", ignore_cleanup_errors=True)
         self._folder = Path(cleanup.enter_context(scratch)).resolve()
-        self._imports = library_imports(self.target.file, self._path) if self.target.file else []
+        file = self.target.file()
+        self._imports = library_imports(file, [*plan.path, *self._project]) if file else []
         self._spares = spares or Spares(python)
         if not spares:
             cleanup.callback(self._spares.close)
@@ -64,7 +62,8 @@ class Rig:
         self._environment = addresses(
             model.url, plan.redis_url or stores.redis_url, plan.database_url or stores.database_url
         )
-        self._cwd = Path(plan.cwd or tempfile.mkdtemp(dir=self._folder)).absolute()
+        self._cwd = Path(plan.cwd or self._folder / "bot").absolute()
+        self._cwd.mkdir(exist_ok=True)
         self.overlapped: set[str] = set()  # sessions whose turns were not taken one by one
         self.live: list[BotProcess] = []
 
@@ -76,8 +75,8 @@ class Rig:
             # Importing libraries ahead does not count against the bot's timeout.
             process.wait(process.send("preload", []), LOAD_TIMEOUT)
         try:
-            where = self.target.source, self._cwd, self._environment, self._path
-            process.load(*where, self.plan.timeout, self.target.name, self._allowed)
+            where = self.target.source, self._cwd, self._environment, self.plan.path
+            process.load(*where, self.plan.timeout, self.target.name, self._allowed, self._project)
         except BotError as error:
             self._stop_if_refused(process)
             raise (LabError if str(error).startswith("Timeout:") else Raised)(str(error)) from None
@@ -95,7 +94,7 @@ class Rig:
         started = time.monotonic()
         self._finish(turn, process, self._begin(turn, process))
         turn.seconds = time.monotonic() - started
-        self._settle(process)
+        self._ask(process, "settle")
         return turn
 
     def overlap(
@@ -117,17 +116,20 @@ class Rig:
         second_call.entered.wait(self.plan.timeout)
         _await_prompt(second, second_call, patience)
         together = second.held.is_set()
+        if together:
+            self._ask(one, "note_turns_in_flight")
         first.released.set()
         if together:
             # Bounded, because the second turn may hold something that the first one needs.
             wait([first_call.answer], 5 * patience)
+            self._ask(one, "settle")
         second.released.set()
         try:
             self._finish(first, one, first_call)
         finally:
             self._finish(second, other, second_call)
         for process in processes:
-            self._settle(process)
+            self._ask(process, "settle")
         return together
 
     def steady(self, message: str) -> str:
@@ -147,9 +149,9 @@ class Rig:
         finally:
             self.player.end(turn, reply or "")
 
-    def _settle(self, process: BotProcess) -> None:
+    def _ask(self, process: BotProcess, op: str) -> None:
         with self._watching(process):
-            process.wait(process.send("settle"), self.plan.timeout + 5)
+            process.wait(process.send(op), self.plan.timeout + 5)
 
     @contextmanager
     def _watching(self, process: BotProcess) -> Iterator[None]:

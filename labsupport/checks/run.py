@@ -36,7 +36,7 @@ def diagnose(
     The options are those of `labsupport diagnose`. Raises LabError when there is no verdict.
     """
     options = turns, timeout, python, cwd, redis_url, database_url, allow
-    return examine(Plan(bot, select(only, skip), *options, path=[Path.cwd()]))
+    return examine(Plan(bot, select(only, skip), *options))
 
 
 def run_checks(
@@ -51,17 +51,26 @@ def run_checks(
     return examine(Plan(bot, select(only), turns, path=path), spares)
 
 
-def examine(plan: Plan, spares: Spares | None = None, progress: Progress = len) -> Report:
+def _silent(step: str) -> None:
+    pass
+
+
+def examine(plan: Plan, spares: Spares | None = None, progress: Progress = _silent) -> Report:
     with ExitStack() as cleanup:
         progress("loading the bot")
         rig = Rig(plan, spares, cleanup)
-        found = _run(rig, _first_turn(rig), progress)
+        _first_turn(rig)
+        found = _run(rig, progress)
         rig.kill_all()
+    checks = tuple(found[name] for name in plan.checks)
+    if all(check.status == "skip" for check in checks):
+        raise LabError(f"Cannot carry out {checks[0].name}. {checks[0].evidence}")
     sizes = [tokens.count(call.prompt.text) for turn in rig.player.turns for call in turn.calls]
-    return Report(rig.target.label, tuple(found[name] for name in plan.checks), max(sizes))
+    return Report(rig.target.label, checks, max(sizes))
 
 
-def _first_turn(rig: Rig) -> Turn:
+def _first_turn(rig: Rig) -> None:
+    """Prove that the bot can be judged, and let the player see how it calls the model."""
     problem = f"Cannot load {rig.target.label}"
     try:
         rig.start()
@@ -75,10 +84,9 @@ def _first_turn(rig: Rig) -> Turn:
             "It needs an OpenAI-compatible client that reads OPENAI_BASE_URL, and must not "
             "swallow that client's errors."
         )
-    return told
 
 
-def _run(rig: Rig, told: Turn, progress: Progress) -> dict[str, Check]:
+def _run(rig: Rig, progress: Progress) -> dict[str, Check]:
     """The order keeps to three processes, and puts what may damage a store last."""
     wanted = set(rig.plan.checks)
     found: dict[str, Check] = {}
@@ -95,7 +103,7 @@ def _run(rig: Rig, told: Turn, progress: Progress) -> dict[str, Check]:
         except Raised as error:
             found[name] = _raised(name, rig.steady(str(error)))
 
-    attempt("recall", lambda: remembering.recall(rig, told))
+    attempt("recall", lambda: remembering.recall(rig))
     if found["recall"].status == "fail":
         for name in wanted - {"recall", "isolation"}:
             found[name] = _without_recall(name, found["recall"], wanted)

@@ -14,6 +14,10 @@ _SMALL_TALK = (
     "Those walking boots, style {}, stayed dry through heavy rain on steep muddy hills yesterday.",
     "A reading lamp like model {} gives warm light for long winter evenings at home.",
 )
+_OTHER_WORDS = """My For form what is are and my locker ticket number
+    Noted under with thanks the being"""
+_WORD = re.compile(r"[^\W\d]+")
+_OUR_WORDS = frozenset(_WORD.findall(" ".join([_OTHER_WORDS, *_SMALL_TALK])))
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,11 @@ class Line:
 
 def tags_in(text: str) -> list[str]:
     return [tag.lower() for tag in TAG.findall(text)]
+
+
+def own_words(prompt: str) -> frozenset[str]:
+    """The words of a prompt that are the bot's, and not ours. They tell its templates apart."""
+    return frozenset(_WORD.findall(TAG.sub(" ", prompt))) - _OUR_WORDS
 
 
 class Script:

@@ -20,10 +20,16 @@ class Background:
     def __init__(self, loop: asyncio.AbstractEventLoop, folders: list[str]) -> None:
         self._loop, self._folders = loop, folders
         self._endless = self._work()  # what importing the bot left running
+        self._in_flight: set[str] = set()
+
+    def note_turns_in_flight(self) -> None:
+        """The next `settle` does not wait for the work that is under way now."""
+        self._in_flight = self._work()
 
     def settle(self) -> None:
         deadline = time.monotonic() + PATIENCE
-        while work := self._work() - self._endless:
+        in_flight, self._in_flight = self._in_flight, set()
+        while work := self._work() - self._endless - in_flight:
             if time.monotonic() > deadline:
                 self._endless |= work  # a pool or a poller: do not wait for its kind again
                 return

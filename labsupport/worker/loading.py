@@ -23,12 +23,20 @@ def preload(imports: list[list[str]]) -> None:
     gc.enable()
 
 
-def load_module(source: str) -> ModuleType:
+def _is_installed(name: str) -> bool:
+    return name in sys.modules or importlib.util.find_spec(name) is not None
+
+
+def load_module(source: str, project: list[str]) -> ModuleType:
     """Import a file, given by its absolute path, or a module, given by its name."""
     file = Path(source)
+    # A project's modules come before libraries, as under `python bot.py`. But a bot that is
+    # called redis.py must be able to import redis, so it also loads under a name of our own.
+    shadows = file.is_absolute() and file.stem.isidentifier() and _is_installed(file.stem)
+    at = len(sys.path) if shadows else 0
+    sys.path[at:at] = project
     if not file.is_absolute():
         return importlib.import_module(source)
-    # Last on the path and under a name of our own, so that a `redis.py` can import redis.
     sys.path.append(str(file.parent))
     root = next(folder for folder in file.parents if not (folder / "__init__.py").is_file())
     parts = file.relative_to(root).with_suffix("").parts

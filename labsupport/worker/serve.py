@@ -24,6 +24,7 @@ from labsupport.worker import adapters, guard, loading, reporting
 from labsupport.worker.background import OUR_THREADS, Background
 
 END_OF_OUTPUT = b"\0end of output\0"
+BACKGROUND_OPS = ("settle", "note_turns_in_flight")
 Request = dict[str, Any]
 
 
@@ -63,25 +64,28 @@ class Worker:
         self._loop.run_forever()
 
     def _listen(self) -> None:
-        for line in self._requests:
-            request = json.loads(line)
-            if request["op"] == "where":
-                self._answer(request, value=self._where())
-                continue
-            self._send({"id": request["id"], "entered": True})
-            if request["op"] == "settle":
-                _start(self._serve, request)
-            elif self._is_async:
-                asyncio.run_coroutine_threadsafe(self._serve_on_loop(request), self._loop)
-            elif self._main_is_busy and self._chat:
-                _start(self._serve, request)
-            else:
-                self._main_is_busy = True
-                self._main_queue.put(request)
-        # The parent has gone. Take along whatever the bot started, where the system allows it.
-        if sys.platform != "win32":
-            os.killpg(os.getpid(), signal.SIGKILL)
-        os._exit(0)
+        try:
+            for line in self._requests:
+                self._dispatch(json.loads(line))
+        finally:
+            # The parent has gone. Take along whatever the bot started, where the system allows it.
+            if sys.platform != "win32":
+                os.killpg(os.getpid(), signal.SIGKILL)
+            os._exit(0)
+
+    def _dispatch(self, request: Request) -> None:
+        if request["op"] == "where":
+            return self._answer(request, value=self._where())
+        self._send({"id": request["id"], "entered": True})
+        if request["op"] in BACKGROUND_OPS:
+            _start(self._serve, request)
+        elif self._is_async:
+            asyncio.run_coroutine_threadsafe(self._serve_on_loop(request), self._loop)
+        elif self._main_is_busy and self._chat:
+            _start(self._serve, request)
+        else:
+            self._main_is_busy = True
+            self._main_queue.put(request)
 
     def _serve(self, request: Request) -> None:
         try:
@@ -111,8 +115,8 @@ class Worker:
             return loading.preload(*args)
         if op == "load":
             return self._load(*args)
-        if op == "settle":
-            return self._background.settle()
+        if op in BACKGROUND_OPS:
+            return getattr(self._background, op)()
         if op == "chat":
             assert self._chat
             return self._chat(*args)
@@ -135,19 +139,20 @@ class Worker:
         path: list[str],
         name: str,
         allowed: list[list[Any]] | None,
+        project: list[str],
     ) -> None:
         os.chdir(cwd)
         os.environ.update(environment)
         sys.path += path
         sys.argv = [source]
-        self._folders = [folder for folder in (os.path.dirname(source), *path) if folder]
+        self._folders = [folder for folder in (os.path.dirname(source), *path, *project) if folder]
         tokens.register()
         if allowed is not None:
             guard.switch_off_dotenv()
             guard.install(allowed, lambda address: self._send({"refused": address}))
         sys.dont_write_bytecode = True  # nothing is written beside the bot
         asyncio.set_event_loop(self._loop)
-        self._module = loading.load_module(source)
+        self._module = loading.load_module(source, project)
         asyncio.set_event_loop(self._loop)  # again, as asyncio.run() unsets it
         self._background = Background(self._loop, self._folders)
         chat = self._chat = adapters.find_chat(self._module, name)

@@ -1,0 +1,85 @@
+"""What the test bots share. Standard library only, so that they start at once."""
+
+import hashlib
+import http.client
+import json
+import os
+import re
+import sqlite3
+from collections import defaultdict
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+memory = defaultdict(list)
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+def ai(text):
+    return {"role": "assistant", "content": text}
+
+
+def system(text):
+    return {"role": "system", "content": text}
+
+
+def complete(messages, **options):
+    address = os.environ["OPENAI_BASE_URL"].split("/")[2]
+    with closing(http.client.HTTPConnection(address)) as model:
+        model.request("POST", "/v1/chat/completions", json.dumps({"messages": messages, **options}))
+        return json.load(model.getresponse())["choices"][0]["message"]
+
+
+def ask(messages, **options):
+    return complete([user(messages)] if isinstance(messages, str) else messages, **options)[
+        "content"
+    ]
+
+
+def flat(messages):
+    return "\n".join(f"{message['role']}: {message['content']}" for message in messages)
+
+
+def answer(history, text, show=list):
+    """One turn on a list. `show` picks what the model sees of it."""
+    reply = ask([*show(history), user(text)])
+    history += [user(text), ai(reply)]
+    return reply
+
+
+def closest(texts, query, count):
+    words = set(re.findall(r"\w+", query))
+    return sorted(texts, key=lambda text: -len(words & set(re.findall(r"\w+", text))))[:count]
+
+
+def _file(session, suffix):
+    return Path(hashlib.sha256(session.encode()).hexdigest() + suffix)
+
+
+def load(session):
+    file = _file(session, ".json")
+    return json.loads(file.read_text(encoding="utf-8")) if file.exists() else []
+
+
+def save(session, messages):
+    _file(session, ".json").write_text(json.dumps(messages), encoding="utf-8")
+
+
+def append(session, *messages):
+    save(session, [*load(session), *messages])
+
+
+@contextmanager
+def shared_lock(session):
+    with closing(sqlite3.connect(_file(session, ".lock"), timeout=120)) as database:
+        database.execute("BEGIN EXCLUSIVE")
+        yield
+
+
+def stored_turn(session, text, show=list):
+    history = load(session)
+    reply = answer(history, text, show)
+    save(session, history)
+    return reply
