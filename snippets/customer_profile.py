@@ -34,7 +34,8 @@ def put(connection: Any, user_id: str, session_id: str, name: str, value: str) -
 
 
 def load(connection: Any, user_id: str) -> dict[str, str]:
-    store, facts = _store(connection), {}
+    store = _store(connection)
+    facts: dict[str, str] = {}
     for offset in count(0, PAGE):  # search() returns ten items unless it is told otherwise
         page = store.search(namespace(user_id), limit=PAGE, offset=offset)
         facts |= {item.key: item.value["value"] for item in page}

@@ -66,6 +66,7 @@ def test_a_new_process_gives_a_new_session_its_own_customers_facts_only(bot, mod
     bot.chat("april", "Hello again.", "ana")
     script = f"""
 import hybrid_bot
+hybrid_bot.chat("may", "My door code is 9001.", "ana")
 for user in ("ana", "ben"):
     hybrid_bot.chat("june", {QUESTION!r}, user)
 """
@@ -75,6 +76,8 @@ for user in ("ana", "ben"):
     notes, _, summary = ana.partition("Background:")
     assert FACT in notes and FACT in summary
     assert QUESTION in ben and "4417" not in ben
+    # A Chroma client that this process had kept open would miss what the other one indexed.
+    assert "9001" in vector_recall.recall("ana", "What is my door code?", 1)[0]
 
 
 def assert_bens_prompt_holds_nothing_of_anas(bot, model):

@@ -47,6 +47,7 @@ for url in sys.argv[1:]:
                 HumanMessage([{"type": "text", "text": "Thanks"}]),
                 AIMessage("Streamed.", additional_kwargs={"note": 1}),
             ][step])
+assert histories[0].messages[0].id is None  # lesson 11 says so
 print(json.dumps({
     h.session_id: [[m.content, getattr(m, "tool_calls", None), getattr(m, "tool_call_id", None),
                     m.additional_kwargs] for m in h.messages]
@@ -59,7 +60,7 @@ def record(message):
 
 
 def turn(text):
-    return [record(HumanMessage(text)), record(AIMessage("Noted."))]
+    return [record(HumanMessage(text, id=None)), record(AIMessage("Noted.", id=None))]
 
 
 def texts(session_id):

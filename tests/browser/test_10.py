@@ -1,0 +1,14 @@
+def test_the_strategy_decides_what_reaches_the_prompt(open_lesson):
+    lesson = open_lesson("10")
+    inspector = lesson.inspector()
+    inspector.press("Play the script")
+    inspector.expect("you haven't told me that")
+    inspector.choose("STRATEGY", "all sessions")
+    inspector.expect("You told me that your order number is 4417.")
+
+    misses = lesson.widget("explore")
+    misses.expect("buffer: 20 of 20 facts")
+    misses.expect_no("missed")
+    misses.choose("strategy", "vector")
+    misses.expect("Which vehicle do I drive?")
+    misses.expect_no("What is my door code?")
