@@ -75,7 +75,9 @@ def findings(bot: Bot, exercise: Exercise) -> list[Finding]:
         )
     except LabError as error:
         return [Finding("the bot could not be checked", str(error))]
-    found = [Finding(c.name, c.evidence, c.cause) for c in report.checks if c.status == "fail"]
+    # A check that was skipped has not been passed. Beside a failure it would only be noise.
+    wanting = "fail" if report.failed else "skip"
+    found = [Finding(c.name, c.evidence, c.cause) for c in report.checks if c.status == wanting]
     most = exercise.max_prompt_tokens
     if most and report.largest_prompt_tokens > most:
         found.append(

@@ -2,15 +2,11 @@
 
 from pathlib import Path
 
-from labsupport.errors import LabError
+from labsupport.install import content
 
 
 def lab_folder() -> Path:
-    """The folder that holds notebooks/ and snippets/: above this notebook, else the checkout."""
-    for folder in (Path.cwd(), *Path.cwd().parents, Path(__file__).parents[2]):
-        if (folder / "notebooks" / "solutions").is_dir():
-            return folder
-    raise LabError(
-        f"No lab folder (one with notebooks/solutions) is at or above {Path.cwd()}. "
-        "Make one with `labsupport start FOLDER`, and open the notebook there."
-    )
+    """The lab around this notebook. One that is outside any lab can borrow the checkout's."""
+    if content.is_checkout(content.SOURCE):
+        return content.find_lab() or content.SOURCE
+    return content.require_lab()
