@@ -95,7 +95,7 @@ class Race(parts.Panel):
             self._record(track, "model", "has a reply")
         else:
             chat.finish(track.turn, may_fail=True)
-            self._record(track, "save", "failed" if track.turn.error else "and reply")
+            self._record(track, "save", "failed" if track.turn.error else "the turn")
             if other.turn and other.next == "waiting":
                 chat.arrived(other.turn)
                 self._load(chat, other, other.turn)
