@@ -1,0 +1,45 @@
+"""What people do to a widget that a script would not."""
+
+from pathlib import Path
+
+import nbformat
+from nbformat.v4 import new_code_cell, new_notebook
+
+CELLS = [
+    "import labsupport as lab\nmodel = lab.setup()",
+    "%%bot small\n" + (Path(__file__).parents[1] / "small_bot.py").read_text(encoding="utf-8"),
+    "lab.inspector(small, restart=True)",
+]
+
+
+def test_keyboard_double_clicks_and_a_reload(open_lesson, jupyterlab):
+    notebook = new_notebook(cells=[new_code_cell(source) for source in CELLS])
+    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+    nbformat.write(notebook, jupyterlab[0] / "notebooks" / "newcomer.ipynb")
+    lesson = open_lesson("newcomer", whole=True)
+    inspector, keyboard = lesson.inspector(), lesson.page.keyboard
+    box = inspector.box.get_by_label("Message")
+
+    box.focus()
+    keyboard.type("My order number is 4417.\n")
+    inspector.expect("Customer: My order number is 4417.")
+    keyboard.type("Half a thought")
+    keyboard.press("Tab")  # leaving the box sends nothing
+    keyboard.press("Shift+Tab")
+    keyboard.press("End")
+    keyboard.type(", and the rest.")
+    keyboard.press("Tab")
+    keyboard.press("Enter")
+    inspector.expect("Customer: Half a thought, and the rest.")
+
+    box.fill("What is my order number?")
+    inspector.box.get_by_role("button", name="Send").dblclick()
+    inspector.expect("You told me that your order number is 4417.")
+    inspector.say("x" * 100_000)
+    inspector.expect("(100,000 characters)")
+    assert inspector.box.locator("tbody tr").count() == 8
+
+    lesson.command("docmanager:save")
+    lesson.page.reload()
+    inspector.press("Kill and restart")
+    inspector.expect("Lost between said and stored: 8 messages.")
