@@ -9,6 +9,7 @@ from IPython.display import display
 
 from labsupport.bots import BotError, BotProcess, Call, Spares, library_imports
 from labsupport.bots.process import LOAD_TIMEOUT
+from labsupport.errors import LabError
 from labsupport.lessons import pages
 from labsupport.lessons.conversation import Conversation
 from labsupport.lessons.folder import lab_folder
@@ -71,3 +72,10 @@ class Bot:
         finally:
             self.warm()
         return process
+
+
+def require_bot(bot: object) -> None:
+    if not isinstance(bot, Bot):
+        raise LabError(
+            f"Give the name of a %%bot cell, without quotes, not a {type(bot).__name__}."
+        )

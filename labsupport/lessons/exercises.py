@@ -14,6 +14,7 @@ from labsupport.lessons.bot import Bot
 from labsupport.lessons.folder import lab_folder
 
 PROGRESS_VERSION = 1
+_ADVICE_ON_OPTIONS = re.compile(r" [^.]* --turns [^.]*\.")  # an exercise fixes its own
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,11 @@ def findings(bot: Bot, exercise: Exercise) -> list[Finding]:
         return [Finding("the bot could not be checked", str(error))]
     # A check that was skipped has not been passed. Beside a failure it would only be noise.
     wanting = "fail" if report.failed else "skip"
-    found = [Finding(c.name, c.evidence, c.cause) for c in report.checks if c.status == wanting]
+    found = [
+        Finding(check.name, _ADVICE_ON_OPTIONS.sub("", check.evidence), check.cause)
+        for check in report.checks
+        if check.status == wanting
+    ]
     most = exercise.max_prompt_tokens
     if most and report.largest_prompt_tokens > most:
         found.append(

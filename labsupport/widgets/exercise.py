@@ -3,16 +3,14 @@
 from html import escape
 
 from labsupport import checks
-from labsupport.errors import LabError
 from labsupport.lessons import exercises
-from labsupport.lessons.bot import Bot
+from labsupport.lessons.bot import Bot, require_bot
 from labsupport.lessons.markup import BLUE, GREEN, Page, banner, folded, prose, table
 
 
 def grade(bot: Bot, name: str) -> Page:
     """Judge a `%%bot` by its behaviour, on the checks that the exercise names."""
-    if not isinstance(bot, Bot):
-        raise LabError(f"grade takes the name of a %%bot cell, not a {type(bot).__name__}.")
+    require_bot(bot)
     exercise = exercises.load(name)
     found = exercises.findings(bot, exercise)
     budget = exercise.max_prompt_tokens

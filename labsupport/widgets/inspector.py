@@ -1,22 +1,19 @@
 """A chat box over the three panes."""
 
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import ipywidgets as w
 
-from labsupport.errors import LabError
 from labsupport.lessons import pages
-from labsupport.lessons.bot import Bot
+from labsupport.lessons.bot import Bot, require_bot
 from labsupport.lessons.conversation import Conversation, check_message
 from labsupport.model.forwarding import chosen_model
 from labsupport.widgets import parts
 from labsupport.widgets.chat_box import ChatBox
 
 RESTART = "/restart"
-IDLE_MINUTES = 10
 EMPTY = "<i>What was said, what is stored and what the model saw will appear here.</i>"
 
 
@@ -47,7 +44,7 @@ class Inspector(parts.Panel):
         self._bot, self._source = bot, ""
         self._steps: list[Step] = []
         self._script, self._side_by_side = script, side_by_side
-        self._idle: threading.Timer | None = None
+        self._idle = parts.IdleTimer(self.stop)
         actions = [parts.button("Play the script", self.play_script)] if script else []
         actions += [parts.button("Kill and restart", self.restart)] if restart else []
         actions.append(parts.button("Start over", lambda: self.play([])))
@@ -98,7 +95,7 @@ class Inspector(parts.Panel):
         if not self.chat:
             self.chat = Conversation(self._bot.start, parts.values(self.controls))
             self._source = self._bot.source
-        self._stop_when_idle()
+        self._idle.restart()
         self._catch_up(self.chat)
         self._draw(self.chat, steps[-1].session if anew else "")
 
@@ -119,17 +116,8 @@ class Inspector(parts.Panel):
             chat.look(session)
         self.panes.value = pages.conversation(chat, shown, scroll=True)._repr_html_()
 
-    def _stop_when_idle(self) -> None:
-        if self._idle:
-            self._idle.cancel()
-        why = f"The bot was stopped after {IDLE_MINUTES} idle minutes, to free its memory."
-        self._idle = threading.Timer(60 * IDLE_MINUTES, self.stop, [why])
-        self._idle.daemon = True
-        self._idle.start()
-
     def _close(self) -> None:
-        if self._idle:
-            self._idle.cancel()
+        self._idle.cancel()
         if self.chat:
             self.chat.close()
         self.chat = None
@@ -151,8 +139,7 @@ def inspector(
     Each control sets the environment variable of its name, and plays the conversation again.
     An item of the script is a text, (session, text), (session, text, replica) or "/restart".
     """
-    if not isinstance(bot, Bot):
-        raise LabError(f"The inspector takes the name of a %%bot cell, not a {type(bot).__name__}.")
+    require_bot(bot)
     items = [(sessions[0], item) if isinstance(item, str) else item for item in script]
     steps = [Step(None) if text == RESTART else Step(text, who, *to) for who, text, *to in items]
     everyone = list(dict.fromkeys([*sessions, *(who for who, *_ in items)]))

@@ -54,6 +54,27 @@ class Status(w.HTML):
                 self.show(self.idle)
 
 
+class IdleTimer:
+    """Stops a widget's bot when nobody uses it, since each bot holds over 100 MB."""
+
+    MINUTES = 5  # well before a bot's client gives up on a reply that a race is holding
+
+    def __init__(self, stop: Callable[[str], None]) -> None:
+        self._stop = stop
+        self._timer: threading.Timer | None = None
+
+    def restart(self) -> None:
+        self.cancel()
+        why = f"The bot was stopped after {self.MINUTES} idle minutes, to free its memory."
+        self._timer = threading.Timer(60 * self.MINUTES, self._stop, [why])
+        self._timer.daemon = True
+        self._timer.start()
+
+    def cancel(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+
 def row(*children: w.Widget) -> w.HBox:
     return w.HBox(children, layout={"flex_flow": "row wrap", "grid_gap": "2px 10px"})
 

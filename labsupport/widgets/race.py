@@ -1,6 +1,5 @@
 """Two requests of one session, stepped through load, model and save in the learner's order."""
 
-import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,9 +8,8 @@ from typing import Any
 
 import ipywidgets as w
 
-from labsupport.errors import LabError
 from labsupport.lessons import pages
-from labsupport.lessons.bot import Bot
+from labsupport.lessons.bot import Bot, require_bot
 from labsupport.lessons.conversation import Conversation, Turn
 from labsupport.lessons.markup import BLUE, CELL, GREEN, GREY, RED, TABLE, as_text
 from labsupport.model.prompt import unflatten
@@ -19,7 +17,6 @@ from labsupport.widgets import parts
 
 TEXTS = ("My order number is 4417.", "The kettle arrived broken.")
 QUESTION = "What is my order number?"
-IDLE_MINUTES = 5  # well before a bot's client gives up on the held reply
 _NEXT = {"": "load", "waits": "waiting", "load": "model", "model": "save"}
 _COLOURS = {"waits": RED, "ends": RED, "load": BLUE, "model": GREY, "save": GREEN}
 
@@ -47,7 +44,7 @@ class Race(parts.Panel):
         self.status = parts.Status("Each click takes one request one step further.")
         self.timeline, self.panes = w.HTML(), w.HTML()
         self._bot = bot
-        self._idle: threading.Timer | None = None
+        self._idle = parts.IdleTimer(self.reset)
         top = parts.row(*controls.values(), self.replicas, parts.button("Start over", self.reset))
         shown = [top, parts.row(*self.buttons), self.status, self.timeline, self.panes]
         super().__init__("the race", shown)
@@ -59,7 +56,7 @@ class Race(parts.Panel):
             if self.tracks[number].next == "done":
                 return
             self.chat = self.chat or Conversation(self._bot.start, parts.values(self.controls))
-            self._set_idle_timer(running=True)
+            self._idle.restart()
             self._advance(self.chat, self.tracks[number], self.tracks[1 - number])
             is_over = all(track.next == "done" for track in self.tracks)
             if is_over:
@@ -116,17 +113,8 @@ class Race(parts.Panel):
             self.buttons[number].description = f"Request {number + 1}: {track.next}"
         self.timeline.value = as_text(_timeline(self.tracks))
 
-    def _set_idle_timer(self, running: bool) -> None:
-        if self._idle:
-            self._idle.cancel()
-        if running:
-            why = f"The race was stopped after {IDLE_MINUTES} idle minutes."
-            self._idle = threading.Timer(60 * IDLE_MINUTES, self.reset, [why])
-            self._idle.daemon = True
-            self._idle.start()
-
     def _close(self) -> None:
-        self._set_idle_timer(running=False)
+        self._idle.cancel()
         if self.chat:
             self.chat.close()
 
@@ -154,8 +142,7 @@ def race(bot: Bot, *, controls: Mapping[str, Any] | None = None) -> Race:
 
     Each control sets the environment variable of its name, and starts the race over.
     """
-    if not isinstance(bot, Bot):
-        raise LabError(f"The race takes the name of a %%bot cell, not a {type(bot).__name__}.")
+    require_bot(bot)
     made = {name: parts.control(name, choices) for name, choices in (controls or {}).items()}
     panel = Race(bot, made)
     parts.close_on_rerun(bot.file.stem, panel.reset)
