@@ -71,9 +71,13 @@ class Rig:
         """One more process with the bot loaded."""
         process = self._spares.take(self._imports)
         self._cleanup.callback(process.kill)
-        with self._watching(process):
+        try:
             # Importing libraries ahead does not count against the bot's timeout.
-            process.wait(process.send("preload", []), LOAD_TIMEOUT)
+            with self._watching(process):
+                process.wait(process.send("preload", []), LOAD_TIMEOUT)
+        except LabError as error:
+            python = self.plan.python or "Python"
+            raise LabError(f"Cannot run a bot on {python} (3.9 or later?). {error}") from None
         try:
             where = self.target.source, self._cwd, self._environment, self.plan.path
             process.load(*where, self.plan.timeout, self.target.name, self._allowed, self._project)
