@@ -1,7 +1,7 @@
 def test_a_slash_in_the_key_parts_the_customers(open_lesson):
     inspector = open_lesson("07").inspector()
     inspector.press("Play the script")
-    inspector.expect("Crossed: the prompt holds 1 message from session “12/3”.")
+    inspector.expect("Crossed: the prompt holds 2 messages from session “12/3”.")
     inspector.expect("key shop:123, TTL")
 
     inspector.choose("KEY", "{customer}/{conversation}")

@@ -22,9 +22,10 @@ def graph_on(saver):
 
 
 def test_the_saver_writes_from_another_thread():
-    with closing(sqlite3.connect(":memory:")) as connection:
-        with pytest.raises(sqlite3.ProgrammingError, match="same thread"):
-            graph_on(SqliteSaver(connection)).invoke(*TURN)
+    saver = SqliteSaver(sqlite3.connect(":memory:"))
+
+    with closing(saver.conn), pytest.raises(sqlite3.ProgrammingError, match="same thread"):
+        graph_on(saver).invoke(*TURN)
 
 
 def test_from_conn_string_closes_its_connection():
