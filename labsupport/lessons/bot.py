@@ -77,5 +77,5 @@ class Bot:
 def require_bot(bot: object) -> None:
     if not isinstance(bot, Bot):
         raise LabError(
-            f"Give the name of a %%bot cell, without quotes, not a {type(bot).__name__}."
+            f"This takes the name of a %%bot cell, not a {type(bot).__name__}."
         )
