@@ -25,7 +25,9 @@ def reply_stream(session_id, text):
     with FileLock(f"{name}.lock", timeout=120):
         question = {"messages": [("user", text)]}
         # A stream does its work as it is read. Returning it would give up the lock before that.
-        yield from agent.stream(question, thread(session_id), stream_mode="messages")
+        yield from agent.stream(
+            question, thread(session_id), stream_mode="messages", durability="exit"
+        )
 
 
 @tracer.trace

@@ -3,6 +3,7 @@ def test_an_incident_is_investigated_named_and_graded(open_lesson):
     overlap = lesson.widget("explore")
     overlap.press("Send both at once")
     overlap.expect("Lost between said and stored: 2 messages")
+    overlap.expect("you haven't told me that")
     overlap.expect("turn 2: SqliteSaver #1, loaded 0, sent 0, saved 2")
 
     cause = lesson.widget("predict")
