@@ -1,5 +1,6 @@
 """A bot's processes, model and stores for one run, and the turns that the checks take with them."""
 
+import os
 import re
 import tempfile
 import time
@@ -46,8 +47,10 @@ class Rig:
         self._spares = spares or Spares(python)
         if not spares:
             cleanup.callback(self._spares.close)
+        self._to_start = processes_needed(plan.checks)
         try:
-            self._spares.warm(self._imports, processes_needed(plan.checks))
+            # One a core for now. The rest import while the first takes its turns.
+            self._spares.warm(self._imports, min(self._to_start, os.cpu_count() or 1))
         except OSError as error:
             raise LabError(f"Cannot start {python}: {error.strerror}") from None
 
@@ -85,6 +88,8 @@ class Rig:
             self._stop_if_refused(process)
             raise (LabError if str(error).startswith("Timeout:") else Raised)(str(error)) from None
         self.live.append(process)
+        self._to_start = max(0, self._to_start - 1)
+        self._spares.warm(self._imports, self._to_start)
         return process
 
     def kill_all(self) -> None:
@@ -112,7 +117,7 @@ class Rig:
         self.overlapped |= {first.session, second.session}
         calls = [call.mark for call in measured.own_calls]
         first.hold_at = second.hold_at = calls.index(measured.mark) if measured.mark in calls else 0
-        patience = min(1 + 4 * measured.seconds, self.plan.timeout)
+        patience = min(0.75 + 4 * measured.seconds, self.plan.timeout)
         one, other = processes[0], processes[-1]
         first_call = self._begin(first, one)
         _await_prompt(first, first_call, self.plan.timeout)
