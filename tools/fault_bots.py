@@ -73,6 +73,7 @@ def stock_saver() -> Bot:
 
 def stock_history() -> Bot:
     from langchain_community import chat_message_histories as stock
+    from langchain_core.prompts import ChatPromptTemplate
     from langchain_core.runnables.history import RunnableWithMessageHistory
     from langchain_openai import ChatOpenAI
 
@@ -82,10 +83,13 @@ def stock_history() -> Bot:
             return stock.RedisChatMessageHistory(session_id, os.environ["REDIS_URL"])
         return stock.SQLChatMessageHistory(session_id, connection=os.environ["DATABASE_URL"])
 
-    chain: Any = RunnableWithMessageHistory(ChatOpenAI(), history)
+    prompt = ChatPromptTemplate([("placeholder", "{history}"), ("human", "{text}")])
+    chain: Any = RunnableWithMessageHistory(
+        prompt | ChatOpenAI(), history, input_messages_key="text", history_messages_key="history"
+    )
 
     def chat(session: str, text: str, request_id: str | None) -> str:
-        return chain.invoke(text, {"configurable": {"session_id": session}}).text
+        return chain.invoke({"text": text}, {"configurable": {"session_id": session}}).text
 
     return chat, lambda session: history(session).messages
 
@@ -147,7 +151,7 @@ class Tripwire:
             return connection
 
         model._generate, model._agenerate = watched, awatched
-        vars(sqlite3)["connect"] = traced
+        vars(sqlite3)["connect"] = vars(sqlite3.dbapi2)["connect"] = traced
         self._count_calls(redis.connection.AbstractConnection, "send_packed_command")
         self._count_calls(psycopg.Cursor, "execute", "executemany")
         self._count_calls(psycopg.Connection, "commit")

@@ -53,6 +53,8 @@ def unreadable(trial: Trial) -> str:
 
 
 def growth(trial: Trial) -> str:
+    if "history" in trial.bot:  # one record a message
+        return ""
     small, large = faults.growth(trial, turns=30)
     return f"{large / 1000:,.0f} kB, {large / small:.1f}×"
 
@@ -84,7 +86,8 @@ def kept_after_a_crash(append_only: bool) -> Any:
 
 
 def main(bots: list[str]) -> None:
-    row = partial(print, "|", sep=" ", flush=True)
+    sys.path.append(str(Path(__file__).resolve().parents[1] / "snippets"))  # for the replicas
+    row = partial(print, "|", flush=True)
     row(" | ".join(["Bot", *COLUMNS]), "|")
     print("|---" * (1 + len(COLUMNS)) + "|")
     with RedisServer(append_only=True) as on_redis, PostgresServer() as on_postgres:
