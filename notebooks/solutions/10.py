@@ -12,7 +12,7 @@ histories = defaultdict(list)
 def chat(session_id, text):
     user_id = session_id  # in this shop, a customer keeps one id for good
     # The filter is part of the query, so it is given on each turn.
-    found = notes.similarity_search(text, k=3, filter={"user_id": user_id})
+    found = notes.similarity_search(text, k=8, filter={"user_id": user_id})
     recalled = SystemMessage("\n".join(["Notes:", *(note.page_content for note in found)]))
 
     question = HumanMessage(text)

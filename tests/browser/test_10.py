@@ -7,8 +7,10 @@ def test_the_strategy_decides_what_reaches_the_prompt(open_lesson):
     inspector.expect("You told me that your order number is 4417.")
 
     misses = lesson.widget("explore")
+    misses.press("Show")
     misses.expect("buffer: 20 of 20 facts")
     misses.expect_no("missed")
     misses.choose("strategy", "vector")
+    misses.press("Show")
     misses.expect("Which vehicle do I drive?")
     misses.expect_no("What is my door code?")

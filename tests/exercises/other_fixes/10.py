@@ -13,7 +13,7 @@ histories = defaultdict(list)
 
 def chat(session_id, text):
     notes = indexes[session_id]
-    found = notes.similarity_search(text, k=3)
+    found = notes.similarity_search(text, k=8)
     recalled = SystemMessage("\n".join(["Notes:", *(note.page_content for note in found)]))
 
     question = HumanMessage(text)
