@@ -5,6 +5,7 @@ from typing import Any
 
 import ipywidgets as w
 from IPython.display import display
+from IPython.utils.capture import capture_output
 
 from labsupport.widgets import parts
 
@@ -14,17 +15,25 @@ def explore(function: Callable[..., Any], button: str | None = None, **choices: 
     controls = {name: parts.control(name, options) for name, options in choices.items()}
     status, output = parts.Status(), w.Output()
 
+    def show() -> None:
+        result = function(**parts.values(controls))
+        if isinstance(result, str):
+            print(result)
+        elif result is not None:
+            display(result)
+
     def call() -> None:
         with status.busy("running"), output:
             output.clear_output(wait=True)
-            result = function(**parts.values(controls))
-            if isinstance(result, str):
-                print(result)
-            elif result is not None:
-                display(result)
+            show()
 
     if not button:
         parts.on_change(controls, call)
-        call()
+        # It is the browser that sends output to an Output widget, and there may be no browser.
+        with capture_output(stderr=False) as first:
+            show()
+        output.append_stdout(first.stdout)
+        for shown in first.outputs:
+            output.append_display_data(shown)
     actions = [parts.button(button, call, primary=True)] if button else []
     return parts.Panel("the controls", [parts.row(*controls.values(), *actions), status, output])

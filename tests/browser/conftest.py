@@ -16,6 +16,16 @@ import pytest
 
 PATIENCE = 180_000  # milliseconds, for a machine that is busy with the other tests
 OPENS_A_WIDGET = re.compile(r"lab\.(inspector|race|explore|predict|hints|snippet)\(")
+KERNEL_IS_READY = """() => {
+    const panel = window.jupyterapp?.shell.currentWidget, session = panel?.sessionContext;
+    return session?.isReady && panel.context.isReady && panel.isRevealed
+        && session.kernelDisplayStatus === "idle" && !document.getElementById("jupyterlab-splash");
+}"""
+# Playwright puts no time limit on a script.
+RUN_COMMAND = """([name, args, patience]) => new Promise((resolve, reject) => {
+    jupyterapp.commands.execute(name, args).then(() => resolve(), reject);
+    setTimeout(() => reject(new Error(`${name} did not end`)), patience);
+})"""
 SETTINGS = {
     "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false"},
@@ -128,15 +138,11 @@ class Lesson:
         self.page = page
         path = file.relative_to(folder).as_posix()
         page.goto(f"{url}/lab/workspaces/{file.stem}/tree/{path}?reset&token={token}")
-        page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
-            "?.connectionStatus === 'connected'"
-        )
-        page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.collapseLeft())")
+        page.wait_for_function(KERNEL_IS_READY)
+        page.evaluate("jupyterapp.shell.collapseLeft()")
 
     def command(self, name, **arguments):
-        script = "([name, args]) => jupyterapp.commands.execute(name, args).then(() => null)"
-        self.page.evaluate(script, [name, arguments])
+        self.page.evaluate(RUN_COMMAND, [name, arguments, 2 * PATIENCE])
 
     def run_all(self):
         self.command("notebook:run-all-cells")
