@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 import nbformat
 import pytest
+
 from refresh_notebooks import WIDGET_VIEW, all_notebooks
 
 ROOT = Path(__file__).parents[1]

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import nbformat
+
 from refresh_notebooks import NOTEBOOKS, all_notebooks
 
 

@@ -76,6 +76,4 @@ class Bot:
 
 def require_bot(bot: object) -> None:
     if not isinstance(bot, Bot):
-        raise LabError(
-            f"This takes the name of a %%bot cell, not a {type(bot).__name__}."
-        )
+        raise LabError(f"This takes the name of a %%bot cell, not a {type(bot).__name__}.")

@@ -32,7 +32,12 @@ class Turn:
 
     @property
     def prompt_tokens(self) -> int:
-        return tokens.count(self.prompt.text) if self.prompt else 0
+        """Counted as ChatOpenAI counts, so that the figure can be held against a bot's budget."""
+        if not self.prompt:
+            return 0
+        return 3 + sum(
+            3 + tokens.count(m.role) + tokens.count(m.text) for m in self.prompt.messages
+        )
 
 
 @dataclass

@@ -41,7 +41,7 @@ def _prompt(body: Json, items: list[Json]) -> Prompt:
     }
     choice, forced = body.get("tool_choice"), None
     if isinstance(choice, dict):
-        forced = tools.get(choice.get("function", choice).get("name"))
+        forced = tools.get((choice.get("function") or choice).get("name", ""))
     elif choice == "required" and tools:
         # An agent that wants structured output lists that tool after its real ones.
         forced = list(tools.values())[-1]
@@ -141,7 +141,7 @@ def _response_stream(whole: Json) -> Iterator[Json]:
     for index, item in enumerate(whole["output"]):
         place = {"output_index": index, "item_id": item["id"], "content_index": 0}
         is_text = item["type"] == "message"
-        empty = item | ({"content": []} if is_text else {"arguments": ""})
+        empty = {**item, "content": []} if is_text else {**item, "arguments": ""}
         yield place | {"type": "response.output_item.added", "item": empty}
         if is_text:
             [part] = item["content"]

@@ -9,8 +9,8 @@ _FILLER = frozenset(
     """a about again also am an and any are as at be been but by called can could d did do does
     earlier for from had has have he hello her hi his how i if in is it its just know ll m many me
     mine much my named now of on or our please re recall remember remind s said say she so still t
-    tell that the their them there they this to told us ve was we were what whats when where which who
-    whose why will with would you your""".split()  # noqa: SIM905
+    tell that the their them there they this to told us ve was we were what whats when where which
+    who whose why will with would you your""".split()  # noqa: SIM905
 )
 _HAN_FILLER = re.compile("什么|多少|记得|告诉|请问|你好|[我你您的是吗呢了还哪谁啊在]")
 _QUESTION = re.compile(
@@ -30,7 +30,7 @@ def is_question(sentence: str) -> bool:
 
 def keywords(text: str) -> set[str]:
     """The words that carry meaning, crudely stemmed. Chinese counts in pairs of characters."""
-    found = set()
+    found: set[str] = set()
     for word in _WORD.findall(_HAN_FILLER.sub(" ", text.lower())):
         if "\u4e00" <= word[0] <= "\u9fff":
             found.update(word[at : at + 2] for at in range(max(1, len(word) - 1)))

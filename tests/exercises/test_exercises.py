@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import pytest
-from lint_bot_cells import bot_cells
-from refresh_notebooks import NOTEBOOKS
 
 from labsupport.lessons import exercises
+from lint_bot_cells import bot_cells
+from refresh_notebooks import NOTEBOOKS
 
 HERE = Path(__file__).parent
 each_exercise = pytest.mark.parametrize("name", [n for n in exercises.names() if n.isdigit()])
