@@ -160,7 +160,7 @@ def growth() -> Iterator[Figure]:
         for length in (100, 1000):
             inspector = lab.inspector(bot, script=[f"My note {n} is short." for n in range(length)])
             inspector.play_script()
-            times[length] = [seconds(inspector.say, f"One more, {n}.") for n in range(ROUNDS)]
+            times[length] = [seconds(inspector.say, f"One more, {n}.") for n in range(9)]
             peaks[length] = [peak_kilobytes(inspector.say, f"And {n}.") for n in range(ROUNDS)]
             inspector.stop()
     yield Figure("Time of a turn, 1,000 against 100", 10, paired(times))

@@ -13,6 +13,8 @@ from labsupport.bots.process import BotProcess, Call
 _LIBRARY = re.compile(
     r"(langchain\w*|langgraph|openai|redis|sqlalchemy|psycopg\w*|fastapi|filelock|aiosqlite)(\.|$)"
 )
+# What OpenAI's client imports only when it is first used, which a restart would wait for.
+_IMPORTED_LATE = [["openai.resources.chat", "Chat"], ["httpcore2"]]
 IDLE_SECONDS = 180.0  # an unused spare then gives its memory back
 
 
@@ -35,7 +37,8 @@ def library_imports(file: Path, path: Sequence[Path] = ()) -> list[list[str]]:
             files += [near for near in neighbours if near.is_file() and near not in files]
             if _LIBRARY.match(entry[0]):
                 found.append(entry)
-    return found
+    uses_openai = any("openai" in module for module, *_ in found)
+    return found + _IMPORTED_LATE * uses_openai
 
 
 class Spares:

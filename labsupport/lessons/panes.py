@@ -115,6 +115,10 @@ def _place(
 
 def _match(messages: list[Message], spoken: list[Row]) -> dict[int, Row]:
     """Which row each message is. Replies repeat ("Got it."), so a reply follows its question."""
+    start = len(messages) - len(spoken)
+    whole = zip(messages[start:], spoken, strict=False)
+    if start >= 0 and all(m.role == row.role and m.text == row.text for m, row in whole):
+        return dict(enumerate(spoken, start))  # the usual case, and the long one
     free: dict[tuple[str, str], list[Row]] = defaultdict(list)
     for row in spoken:
         free[row.role, row.text.strip()].append(row)

@@ -17,9 +17,13 @@ SHELL = {"OPENAI_API_KEY": "mine", "LANGSMITH_API_KEY": "mine", "HTTP_PROXY": "m
 def kernel():
     manager, client = start_new_kernel(startup_timeout=180, env=os.environ | SHELL)
 
+    def interrupt_if_asked(message):
+        if "interrupt me" in message["content"].get("text", ""):
+            manager.interrupt_kernel()
+
     def run(code):
         """The error that the cell shows, if any."""
-        reply = client.execute_interactive(code, timeout=180, output_hook=lambda _: None)
+        reply = client.execute_interactive(code, timeout=180, output_hook=interrupt_if_asked)
         return "\n".join(reply["content"].get("traceback", ()))
 
     assert run(SETUP) == ""
@@ -36,6 +40,15 @@ def test_mistakes_in_a_bot_cell_name_its_line_and_the_next_run_works(kernel):
     assert run("%%bot small\nx = 1\ny = x / 0") == ""
     assert run(TALK).endswith("small.py, line 3: y = x / 0")
     assert run(SMALL_BOT) == run(TALK) == ""
+
+
+def test_an_interrupted_cell_leaves_no_bot_spinning(kernel):
+    run, process = kernel
+    assert run(SMALL_BOT) == ""
+    spin = "\n    print('interrupt me', flush=True)\n    chat.say('spin')"
+    assert "KeyboardInterrupt" in run(TALK + spin)
+    assert len(process.children(recursive=True)) == 1  # the spare
+    assert run(TALK) == ""
 
 
 def test_cells_run_twice_add_no_process_and_a_killed_kernel_leaves_none(kernel):
