@@ -12,6 +12,8 @@ from IPython.core.getipython import get_ipython
 from labsupport.errors import LabError
 from labsupport.lessons.markup import RED, as_text, banner, pre
 
+# The arrow that ipywidgets draws on a list is black, which the dark theme hides.
+_STYLE = "<style>.lab-panel .widget-dropdown>select{appearance:auto;background-image:none}</style>"
 _closers: dict[str, Callable[[], None]] = {}
 
 
@@ -19,7 +21,8 @@ class Panel(w.VBox):
     """The outermost box of a widget. Saved without a kernel, it is one line of text."""
 
     def __init__(self, what: str, children: Sequence[w.Widget]) -> None:
-        super().__init__(children, layout={"width": "100%"})
+        super().__init__([*children, w.HTML(_STYLE, layout={"display": "none"})])
+        self.layout.width = "100%"
         self._what = what
         self.add_class("lab-panel")
 

@@ -76,7 +76,13 @@ def test_a_snippet_names_its_packages_is_in_the_index_and_needs_no_lab(file):
 @pytest.mark.installs
 @pytest.mark.parametrize(
     "name, store",
-    [("agent", "sqlite"), ("agent", "postgres"), ("history_bot", "redis"), ("history_bot", "sql")],
+    [
+        ("agent", "sqlite"),
+        ("agent", "postgres"),
+        ("history_bot", "redis"),
+        ("history_bot", "sql"),
+        ("hybrid_bot", "sqlite"),
+    ],
 )
 def test_a_bot_copied_alone_passes_every_check(name, store, alone, request, monkeypatch):
     options = []
