@@ -41,7 +41,8 @@ def _prompt(body: Json, items: list[Json]) -> Prompt:
     }
     choice, forced = body.get("tool_choice"), None
     if isinstance(choice, dict):
-        forced = tools.get((choice.get("function") or choice).get("name", ""))
+        named: Json = choice.get("function") or choice
+        forced = tools.get(named.get("name", ""))
     elif choice == "required" and tools:
         # An agent that wants structured output lists that tool after its real ones.
         forced = list(tools.values())[-1]
