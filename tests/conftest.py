@@ -41,9 +41,11 @@ def old_python(request):
         uv = [sys.executable, "-m", "uv", "--quiet"]
         with FileLock(f"{folder}.lock"):
             if not (folder / "complete").exists() or not python.exists():
-                # These releases predate Python 3.13, so prefer an interpreter of their time.
-                base = os.environ.get("OLD_LANGCHAIN_PYTHON", sys.executable)
-                subprocess.run([*uv, "venv", "--clear", "-p", base, folder], check=True)
+                # These releases need a NumPy that has no build for Python 3.13. uv finds another.
+                base = sys.executable if sys.version_info < (3, 13) else ">=3.9,<3.13"
+                make = [*uv, "venv", "--clear", "--no-project", "--no-python-downloads", "-p", base]
+                if subprocess.call([*make, folder]):
+                    pytest.skip(f"LangChain {release} needs a Python 3.9 to 3.12 on the PATH")
                 subprocess.run([*uv, "pip", "install", "-p", python, *packages], check=True)
                 (folder / "complete").touch()
         return Path(python)

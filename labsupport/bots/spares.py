@@ -15,7 +15,7 @@ _LIBRARY = re.compile(
 )
 # What OpenAI's client imports only when it is first used, which a restart would wait for.
 _IMPORTED_LATE = [["openai.resources.chat", "Chat"], ["httpcore2"]]
-IDLE_SECONDS = 180.0  # an unused spare then gives its memory back
+IDLE_SECONDS = 120.0  # an unused spare then gives its memory back
 
 
 def library_imports(file: Path, path: Sequence[Path] = ()) -> list[list[str]]:
