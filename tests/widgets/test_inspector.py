@@ -1,6 +1,7 @@
 import pytest
 
 import labsupport as lab
+from labsupport.model import Endpoint, Reply
 
 FACT, QUESTION = "My order number is 4417.", "What is my order number?"
 
@@ -55,3 +56,18 @@ def test_wrong_arguments_are_named(small_bot):
         lab.inspector("small_bot")
     with pytest.raises(lab.LabError, match="cannot start at 7"):
         lab.inspector(small_bot, controls={"N": range(3)}, start={"N": 7})
+
+
+def test_a_real_model_is_named_and_its_failure_is_shown_without_the_key(small_bot, monkeypatch):
+    with Endpoint(lambda prompt: Reply("A real answer.")) as server:
+        settings = {"MODEL": "their-model", "BASE_URL": server.url, "API_KEY": "their-key"}
+        for name, value in settings.items():
+            monkeypatch.setenv(f"LAB_{name}", value)
+        panel = lab.inspector(small_bot)
+        panel.say(FACT)
+        assert "Answers come from their-model" in panel.status.value
+        assert (panel.chat.reply, panel.chat.prompt) == ("A real answer.", FACT)
+    panel.say(QUESTION)
+    assert "The turn failed" in panel.panes.value
+    assert "their-key" not in panel.panes.value + panel.status.value
+    panel.stop()
