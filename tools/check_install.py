@@ -43,7 +43,16 @@ def main(source: str, *pytest_options: str) -> int:
         os.environ["JUPYTER_DATA_DIR"] = str(scratch / "jupyter")
         shutil.copy(ROOT / "constraints.txt", scratch)
         subprocess.run([*UV, "venv", "-p", sys.executable, "env"], cwd=scratch, check=True)
-        install = [*UV, "pip", "install", "-p", "env", "-c", "constraints.txt"]
+        install = [
+            *UV,
+            "pip",
+            "install",
+            "--compile-bytecode",
+            "-p",
+            "env",
+            "-c",
+            "constraints.txt",
+        ]
         subprocess.run([*install, requirement(source, scratch)], cwd=scratch, check=True)
         open_and_close(scripts / "labsupport", scratch)
         return subprocess.call([scripts / "pytest", *pytest_options], cwd=scratch / "lab")
