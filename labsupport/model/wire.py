@@ -39,14 +39,14 @@ def _prompt(body: Json, items: list[Json]) -> Prompt:
         for tool in offered
         if "name" in tool
     }
-    choice, forced = body.get("tool_choice"), None
+    choice: Json | str = body.get("tool_choice") or "auto"
+    forced = None
     if isinstance(choice, dict):
-        named: Json = choice.get("function") or choice
-        forced = tools.get(named.get("name", ""))
+        forced = tools.get(choice.get("function", choice).get("name"))
     elif choice == "required" and tools:
         # An agent that wants structured output lists that tool after its real ones.
         forced = list(tools.values())[-1]
-    form = body.get("response_format") or (body.get("text") or {}).get("format") or {}
+    form: Json = body.get("response_format") or (body.get("text") or {}).get("format") or {}
     schema = None
     if form.get("type", "text") != "text":
         schema = form.get("json_schema", form).get("schema", {"type": "object"})

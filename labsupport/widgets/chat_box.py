@@ -8,9 +8,9 @@ import ipywidgets as w
 
 from labsupport.widgets.parts import button
 
-# The browser reports Enter first and the text after it, but only if the text has changed.
-# Sending each keystroke is no cure: while the kernel is busy, they arrive after the Enter.
-TEXT_FOLLOWS_ENTER_WITHIN = 0.5
+# The browser may report an Enter or a click before the text, and reports no text that is unchanged.
+# Sending each keystroke is no cure: while the kernel is busy, those arrive late too.
+TEXT_FOLLOWS_WITHIN = 0.5
 
 
 class ChatBox(w.HBox):
@@ -22,15 +22,19 @@ class ChatBox(w.HBox):
             style={"description_width": "initial"},
             layout={"flex": "1 1 auto", "width": "auto"},
         )
-        super().__init__([self.text, button("Send", self._submit, primary=True)])
+        super().__init__([self.text, button("Send", self._await_text, primary=True)])
         self._send_text = send
         self._entered: threading.Timer | None = None
         self.text.on_msg(self._on_enter)
         self.text.observe(self._on_text, "value")
 
     def _on_enter(self, _widget: w.Widget, content: dict[str, Any], _buffers: Any) -> None:
-        if content.get("event") == "submit" and not self._entered:
-            self._entered = threading.Timer(TEXT_FOLLOWS_ENTER_WITHIN, self._submit)
+        if content.get("event") == "submit":
+            self._await_text()
+
+    def _await_text(self) -> None:
+        if not self._entered:
+            self._entered = threading.Timer(TEXT_FOLLOWS_WITHIN, self._submit)
             self._entered.start()
 
     def _on_text(self, change: dict[str, Any]) -> None:

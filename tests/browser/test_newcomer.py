@@ -21,23 +21,25 @@ def test_keyboard_double_clicks_and_a_reload(open_lesson, jupyterlab):
     box = inspector.box.get_by_label("Message")
 
     box.focus()
-    keyboard.type("My order number is 4417.\n")
-    inspector.expect("Customer: My order number is 4417.")
     keyboard.type("Half a thought")
-    keyboard.press("Tab")  # leaving the box sends nothing
-    keyboard.press("Shift+Tab")
+    inspector.press("Kill and restart")  # leaving the box sends nothing
+    inspector.expect("Nothing has been said yet.")
+    box.focus()
     keyboard.press("End")
     keyboard.type(", and the rest.")
     keyboard.press("Tab")
     keyboard.press("Enter")
     inspector.expect("Customer: Half a thought, and the rest.")
+    keyboard.press("Shift+Tab")
+    keyboard.type("My order number is 4417.\n")
+    inspector.expect("Customer: My order number is 4417.")
 
     box.fill("What is my order number?")
     inspector.box.get_by_role("button", name="Send").dblclick()
     inspector.expect("You told me that your order number is 4417.")
     inspector.say("x" * 100_000)
     inspector.expect("(100,000 characters)")
-    assert inspector.box.locator("tbody tr").count() == 8
+    assert inspector.box.locator("tbody tr").count() == 9  # the restart, and four turns
 
     lesson.command("docmanager:save")
     lesson.page.reload()
