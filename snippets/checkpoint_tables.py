@@ -44,7 +44,10 @@ def load(connection: Any, key: str) -> CheckpointTuple | None:
 
 
 def replace(connection: Any, key: str, new: CheckpointTuple) -> None:
-    """Write `new` and drop the thread's other checkpoints. A crash leaves the old or the new."""
+    """Write `new` and drop the thread's other checkpoints. A crash leaves the old or the new.
+
+    Call it under turn_lock(key): on PostgreSQL, two calls at once delete each other's messages.
+    """
     saver, config = _saver(connection), {"configurable": {"thread_id": key, "checkpoint_ns": ""}}
     metadata = {**new.metadata, "format_version": VERSION}
     row = config, new.checkpoint, metadata, new.checkpoint["channel_versions"]

@@ -107,6 +107,7 @@ def take_the_lock_out() -> None:
     import checkpoints
     import redis_history
     import sql_history
+    from checkpoint_tables import replace
     from database import connect
     from turn_lock import turn_lock
 
@@ -115,6 +116,12 @@ def take_the_lock_out() -> None:
         with turn_lock(name) if name.endswith("set-up") else connect() as connection:
             yield connection
 
+    def save_alone(_connection: Any, key: str, new: Any) -> None:
+        # Saves that overlap on PostgreSQL can leave no readable record, and so no loss to count.
+        with turn_lock(key) as connection:
+            replace(connection, key, new)
+
+    vars(checkpoints)["replace"] = save_alone
     vars(checkpoints)["turn_lock"] = vars(sql_history)["turn_lock"] = no_lock
     vars(redis_history)["_lease"] = lambda key: nullcontext("")
     redis_history.SAVE = redis_history.SAVE.replace("then return 0 end", "then end")
