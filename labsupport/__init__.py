@@ -21,7 +21,7 @@ _HOMES = {
     "race": "widgets.race",
     "setup": "lessons.kernel",
     "snippet": "widgets.snippet",
-    "table": "lessons.markup",
+    "table": "markup",
 }
 __all__ = sorted(_HOMES)
 

@@ -61,8 +61,7 @@ def _add_diagnose(commands: "argparse._SubParsersAction[argparse.ArgumentParser]
 
 
 def _diagnose(args: argparse.Namespace, _extra: list[str]) -> int:
-    from labsupport.checks.plan import Plan, select
-    from labsupport.checks.run import examine
+    from labsupport.checks import Plan, examine, select
 
     names = "turns", "timeout", "python", "cwd", "redis_url", "database_url", "allow"
     options = {name: getattr(args, name) for name in names}

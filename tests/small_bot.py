@@ -28,6 +28,9 @@ def chat(session_id, text):
     history, question = stored(session_id), {"role": "user", "content": text}
     with lock:
         messages = [*(history[-2:] if FAULT == "window" else history), question]
+        if FAULT == "shared notes":
+            notes = " ".join(m["content"] for each in histories.values() for m in each[:1])
+            messages.insert(0, {"role": "system", "content": f"Notes. {notes}"})
         if FAULT == "early save":
             history.append(question)
         body = json.dumps({"messages": messages}).encode()

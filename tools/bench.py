@@ -19,6 +19,7 @@ from typing import Any
 
 import bench_jupyter
 import labsupport as lab
+from default_lab import use_default_lab
 from labsupport.bots import Spares
 from labsupport.checks import processes_needed
 from labsupport.deprecations import hide_legacy_notices
@@ -143,14 +144,14 @@ def diagnose() -> Iterator[Figure]:
 
 
 def grade() -> Iterator[Figure]:
-    for name in ("01", "02", "03", "04"):
+    for name in exercises.names():
         exercise, pairs = exercises.load(name), []
         with saved(exercise.solution) as bot:
             for _ in range(3):
                 cold = cold_start(bot)
                 wait_for_spares(bot, processes_needed(exercise.checks))
                 pairs.append((seconds(lab.grade, bot, name), cold))
-        yield Figure(f"Grading exercise {name} again", 1, pairs)
+        yield Figure(f"Grading {name} again", 1, pairs)
 
 
 def growth() -> Iterator[Figure]:
@@ -192,9 +193,7 @@ if __name__ == "__main__":
     names = parser.parse_args().names or list(known)
     if unknown := set(names) - {*known, "memory"}:
         parser.error(f"no benchmark is called {', '.join(sorted(unknown))}")
-    for setting in [name for name in os.environ if name.startswith("LAB_")]:
-        del os.environ[setting]
-    os.environ["LAB_PROGRESS"] = "off"
+    use_default_lab()
     hide_legacy_notices()
     for name in names:
         for figure in bench_jupyter.memory() if name == "memory" else known[name]():

@@ -10,6 +10,8 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 
+from default_lab import use_default_lab
+
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 METADATA = {
@@ -36,9 +38,7 @@ def refresh(file: Path) -> None:
 
 
 if __name__ == "__main__":
-    for setting in [name for name in os.environ if name.startswith("LAB_")]:
-        del os.environ[setting]
-    os.environ["LAB_PROGRESS"] = "off"
+    use_default_lab()
     # The kernel is whichever `python` comes first.
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     for path in [Path(name) for name in sys.argv[1:]] or all_notebooks():

@@ -66,6 +66,10 @@ class BotProcess:
     def alive(self) -> bool:
         return self._death is None
 
+    def preload(self, imports: list[list[str]]) -> None:
+        """Import libraries, so that their time does not count against the bot's own timeout."""
+        self.wait(self.send("preload", imports), LOAD_TIMEOUT)
+
     def load(
         self,
         file: Path | str,

@@ -60,13 +60,11 @@ class Spares:
             self._expiry.start()
             return [spare.send("preload", imports) for spare in self._waiting[:count]]
 
-    def take(self, imports: list[list[str]]) -> BotProcess:
+    def take(self) -> BotProcess:
         """A process that has never held a bot: the oldest spare, or a new one."""
         with self._lock:
             self._waiting = [spare for spare in self._waiting if spare.alive]
-            process = self._waiting.pop(0) if self._waiting else BotProcess(self._python)
-        process.send("preload", imports)
-        return process
+            return self._waiting.pop(0) if self._waiting else BotProcess(self._python)
 
     def close(self) -> None:
         with self._lock:

@@ -1,7 +1,7 @@
 """The checker: it plays the model, plants fresh facts, and looks for them in the prompts."""
 
-from labsupport.checks.plan import processes_needed
-from labsupport.checks.report import CHECKS, Check, Report
-from labsupport.checks.run import diagnose, run_checks
+from labsupport.checks.plan import Plan, processes_needed, select
+from labsupport.checks.report import CHECKS
+from labsupport.checks.run import diagnose, examine
 
-__all__ = ["CHECKS", "Check", "Report", "diagnose", "processes_needed", "run_checks"]
+__all__ = ["CHECKS", "Plan", "diagnose", "examine", "processes_needed", "select"]

@@ -5,6 +5,8 @@ import textwrap
 from dataclasses import asdict, dataclass
 from html import escape
 
+from labsupport.markup import as_text
+
 # Each check, and the lesson that it sends a failing bot to unless it knows a better one.
 LESSONS = {
     "recall": "01_new_memory_every_request",
@@ -94,8 +96,5 @@ class Report:
                 f'<b style="flex:0 0 7em">{check.name}</b>'
                 f'<span style="overflow-wrap:anywhere">{text}</span></div>'
             )
-        # Without these classes, MathJax would typeset whatever stands between two dollar signs.
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore" style="max-width:62em;line-height:1.45">'
-            f"<b>{escape(self._headline())}</b>{''.join(rows)}</div>"
-        )
+        heading = f"<b>{escape(self._headline())}</b>"
+        return as_text(f'<div style="max-width:62em">{heading}{"".join(rows)}</div>')

@@ -11,7 +11,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from labsupport.bots import BotError, BotProcess, Call, Spares, library_imports
-from labsupport.bots.process import LOAD_TIMEOUT
 from labsupport.checks.plan import Plan, address_of, find_target, processes_needed
 from labsupport.checks.player import Player, Turn
 from labsupport.checks.script import TAG, Line, Script
@@ -72,12 +71,11 @@ class Rig:
 
     def start(self) -> BotProcess:
         """One more process with the bot loaded."""
-        process = self._spares.take(self._imports)
+        process = self._spares.take()
         self._cleanup.callback(process.kill)
         try:
-            # Importing libraries ahead does not count against the bot's timeout.
             with self._watching(process):
-                process.wait(process.send("preload", []), LOAD_TIMEOUT)
+                process.preload(self._imports)
         except LabError as error:
             python = self.plan.python or "Python"
             raise LabError(f"Cannot run a bot on {python} (3.9 or later?). {error}") from None

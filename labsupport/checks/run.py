@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 from labsupport import tokens
 from labsupport.bots import Spares
@@ -37,18 +36,6 @@ def diagnose(
     """
     options = turns, timeout, python, cwd, redis_url, database_url, allow
     return examine(Plan(bot, select(only, skip), *options))
-
-
-def run_checks(
-    bot: Location,
-    *,
-    only: Iterable[str],
-    turns: int = TURNS,
-    spares: Spares | None = None,
-    path: Sequence[Path] = (),
-) -> Report:
-    """`diagnose` for the grader, on processes that it started ahead."""
-    return examine(Plan(bot, select(only), turns, path=path), spares)
 
 
 def _silent(step: str) -> None:

@@ -8,15 +8,27 @@ import sysconfig
 from contextlib import suppress
 from pathlib import Path
 
+from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 from jupyter_core.paths import jupyter_data_dir
 from jupyter_server import serverapp
 from jupyterlab.labapp import LabApp
 from nbformat import reader, sign
 
+from labsupport import slips
 from labsupport.errors import LabError
 from labsupport.install import content
 
 FIRST_LESSON = "notebooks/00_start_here.ipynb"
+
+
+class LabKernels(KernelSpecManager):
+    """Advice on a cell that is run too early has to be there before the first cell has run."""
+
+    def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
+        spec = super().get_kernel_spec(kernel_name)
+        if kernel_name == "python3":
+            spec.argv = [*spec.argv, f"--ext={slips.__name__}"]
+        return spec
 
 
 def open_lab(lab: Path, extra: list[str]) -> int:
@@ -42,6 +54,7 @@ def options(lab: Path, extra: list[str]) -> list[str]:
         "ServerApp.port": port,
         "ServerApp.root_dir": lab,
         "ServerApp.allow_root": True,  # containers have no other user
+        "ServerApp.kernel_spec_manager_class": "labsupport.install.jupyter.LabKernels",
         "LabApp.default_url": f"/lab/tree/{FIRST_LESSON}",
         "LabApp.app_settings_dir": Path(__file__).with_name("settings"),
         "LabApp.workspaces_dir": lab / ".workspaces",

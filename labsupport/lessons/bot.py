@@ -8,11 +8,11 @@ from pathlib import Path
 from IPython.display import display
 
 from labsupport.bots import BotError, BotProcess, Call, Spares, library_imports
-from labsupport.bots.process import LOAD_TIMEOUT
 from labsupport.errors import LabError
 from labsupport.lessons import pages
 from labsupport.lessons.conversation import Conversation
 from labsupport.lessons.folder import lab_folder
+from labsupport.worker.reporting import describe
 
 START_TIMEOUT = 60.0  # for the bot's own lines, once its libraries are imported
 
@@ -51,26 +51,24 @@ class Bot:
 
     def check_syntax(self) -> None:
         try:
-            compile(self.source, self.file.name, "exec", dont_inherit=True)
+            compile(self.source, self.file, "exec", dont_inherit=True)
         except SyntaxError as error:
-            line = "".join(self.source.split("\n")[(error.lineno or 1) - 1 :][:1]).strip()
-            where = f"{self.file.name}, line {error.lineno}: {line}"
-            raise BotError(f"{type(error).__name__}: {error.msg}\n  {where}") from None
+            raise BotError(describe(error, [])) from None
 
     def warm(self, count: int = 1) -> list[Call]:
         return self.spares.warm(library_imports(self.file, self.path), count)
 
     def start(self, folder: Path, environment: Mapping[str, str]) -> BotProcess:
         """Load the bot into a process that has never held one."""
-        process = self.spares.take(library_imports(self.file, self.path))
+        process, imports = self.spares.take(), library_imports(self.file, self.path)
         try:
-            process.wait(process.send("preload", []), LOAD_TIMEOUT)
+            process.preload(imports)
             process.load(self.file, folder, environment, self.path, START_TIMEOUT)
         except BaseException:
             process.kill()
             raise
         finally:
-            self.warm()
+            self.spares.warm(imports)
         return process
 
 

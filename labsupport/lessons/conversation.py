@@ -1,5 +1,6 @@
 """One conversation with a bot: its processes, its model and stores, and what happened."""
 
+import os
 import tempfile
 import time
 from collections.abc import Callable, Mapping
@@ -83,8 +84,7 @@ class Conversation:
         with ExitStack() as stack:
             scratch = tempfile.TemporaryDirectory(prefix="amnesia-lab-", ignore_cleanup_errors=True)
             self._folder = Path(stack.enter_context(scratch))
-            stores = Stores.from_settings(self._folder)
-            stack.callback(stores.close)
+            stores = stack.enter_context(Stores(self._folder, os.environ))
             self._endpoint = stack.enter_context(Endpoint(self._respond))
             self._cleanup = stack.pop_all()
         self.model_url = self._endpoint.url

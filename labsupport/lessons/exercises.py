@@ -71,9 +71,8 @@ def findings(bot: Bot, exercise: Exercise) -> list[Finding]:
     """What still stands between this bot and a pass. The offline model always does the grading."""
     bot.warm(checks.processes_needed(exercise.checks))
     try:
-        report = checks.run_checks(
-            bot, only=exercise.checks, turns=exercise.turns, spares=bot.spares, path=bot.path
-        )
+        plan = checks.Plan(bot, checks.select(exercise.checks), exercise.turns, path=bot.path)
+        report = checks.examine(plan, bot.spares)
     except LabError as error:
         return [Finding("the bot could not be checked", str(error))]
     # A check that was skipped has not been passed. Beside a failure it would only be noise.

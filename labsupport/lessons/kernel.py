@@ -11,7 +11,7 @@ from pathlib import Path
 
 from IPython.core.getipython import get_ipython
 
-from labsupport import tokens
+from labsupport import slips, tokens
 from labsupport.bots import Spares
 from labsupport.deprecations import hide_legacy_notices
 from labsupport.environment import bot_environment
@@ -58,8 +58,8 @@ def setup() -> Endpoint:
     model, kernel = chosen_model(), _kernel()
     kernel.endpoint.forget()
     kernel.stores.close()
-    stores = Stores.from_settings(Path(tempfile.mkdtemp(dir=kernel.folder)))
-    kernel.stores.callback(stores.close)
+    folder = Path(tempfile.mkdtemp(dir=kernel.folder))
+    stores = kernel.stores.enter_context(Stores(folder, os.environ))
     _replace_environment(
         bot_environment(kernel.endpoint.url, stores.redis_url, stores.database_url)
     )
@@ -67,8 +67,9 @@ def setup() -> Endpoint:
     hide_legacy_notices()
     if (snippets := str(lab_folder() / "snippets")) not in sys.path:
         sys.path.append(snippets)
-    if shell := get_ipython():
+    if (shell := get_ipython()) and shell.extension_manager:
         shell.register_magic_function(kernel.save_bot, "cell", "bot")
+        shell.extension_manager.load_extension(slips.__name__)
     print(f"Model: {model.description}.\n{stores.description}")
     return kernel.endpoint
 

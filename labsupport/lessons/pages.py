@@ -5,7 +5,8 @@ from html import escape
 from itertools import groupby
 
 from labsupport.lessons.conversation import Conversation, Turn
-from labsupport.lessons.markup import (
+from labsupport.lessons.panes import Panes, Row, line_up, verdict
+from labsupport.markup import (
     BLUE,
     CELL,
     GREEN,
@@ -18,18 +19,22 @@ from labsupport.lessons.markup import (
     folded,
     pre,
 )
-from labsupport.lessons.panes import Panes, Row, line_up, verdict
 
 MOST_ROWS = 120
 _SPEAKERS = {"user": "Customer", "assistant": "Bot"}
 _BUBBLE = "padding:3px 8px;border-radius:6px;white-space:pre-wrap"
 _GAP = f"{_BUBBLE};border:1px dashed rgb({RED})"
 _SCROLL = "max-height:430px;overflow-y:auto;display:flex;flex-direction:column-reverse"
+_COLUMNS = "display:grid;grid-template-columns:repeat(auto-fit,minmax(min(420px,100%),1fr))"
 
 
 def conversation(chat: Conversation, sessions: Iterable[str], scroll: bool = False) -> Page:
     pages = [_session(chat, session, scroll) for session in sessions]
-    return Page("\n".join(page.html for page in pages), "\n\n".join(page.text for page in pages))
+    html = "\n".join(page.html for page in pages)
+    if scroll and len(pages) > 1:
+        columns = "".join(f"<div>{page.html}</div>" for page in pages)
+        html = f'<div style="{_COLUMNS};gap:20px">{columns}</div>'
+    return Page(html, "\n\n".join(page.text for page in pages))
 
 
 def _session(chat: Conversation, session: str, scroll: bool) -> Page:

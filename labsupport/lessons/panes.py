@@ -11,6 +11,7 @@ from labsupport.model.prompt import Message, role_of, unflatten
 
 # quoted: inside another message, such as a summary. extra: there, but not said in this session.
 State = Literal["kept", "quoted", "missing", "extra", "blank"]
+TELLING_LENGTH = 12  # a shorter text can stand inside another by chance
 
 
 @dataclass(slots=True)
@@ -45,7 +46,7 @@ def line_up(chat: Conversation, session: str) -> Panes:
     said = _said(chat, session)
     last = next((row.turn for row in reversed(said) if row.turn), None)
     look = chat.looks.get(session, Look())
-    others = {t.text.strip(): t.session for t in chat.turns if t.session != session}
+    others = _said_elsewhere(chat, session)
     spoken = [row for row in said if row.role in ("user", "assistant")]
     extras: dict[int, list[Row]] = defaultdict(list)
     if last and last.prompt:
@@ -73,12 +74,23 @@ def _said(chat: Conversation, session: str) -> list[Row]:
     return rows
 
 
+def _said_elsewhere(chat: Conversation, session: str) -> dict[str, str | None]:
+    """The session that each text belongs to, or None if this customer has said it in another.
+
+    Ids of the form customer/conversation that begin alike have one customer.
+    """
+    others = [turn for turn in chat.turns if turn.session != session]
+    customer = session.partition("/")[0] + "/"
+    own = {turn.text.strip(): None for turn in others if turn.session.startswith(customer)}
+    return {turn.text.strip(): turn.session for turn in others} | own
+
+
 def _place(
     pane: str,
     messages: list[Message],
     spoken: list[Row],
     extras: dict[int, list[Row]],
-    others: dict[str, str],
+    others: dict[str, str | None],
 ) -> None:
     """Fill one pane's cell of each row. What nobody said goes to `extras`, under the row before."""
     known = {row.text.strip() for row in spoken}
@@ -103,8 +115,8 @@ def _place(
                 extras[anchor].append(row)
             if message.role == "user":
                 owner = others.get(text.strip())
-                row.is_double = text.strip() in known and owner is None
-            row.leaked_from = owner if message.role != "system" else None
+                row.is_double = text.strip() in known and text.strip() not in others
+            row.leaked_from = owner if message.role != "system" else _quoted(text, others, known)
         cell = row.cell(pane)
         cell.state, cell.position = "kept" if index in matches else "extra", index + 1
     elsewhere = "\n".join(unplaced)
@@ -148,10 +160,20 @@ def _match(messages: list[Message], spoken: list[Row]) -> dict[int, Row]:
     return matches
 
 
+def _quoted(notes: str, others: dict[str, str | None], known: set[str]) -> str | None:
+    """The other customer's session that a summary or recalled notes quote, if any."""
+    telling = (text for text in others if len(text) > TELLING_LENGTH and text in notes)
+    unsaid = (text for text in telling if not any(text in own for own in known))
+    return next(filter(None, map(others.get, unsaid)), None)
+
+
 def _quotes(whole: str, text: str) -> bool:
     if not text or text not in whole:
         return False
-    return len(text) > 12 or re.search(rf"(?<!\w){re.escape(text)}(?!\w)", whole) is not None
+    return (
+        len(text) > TELLING_LENGTH
+        or re.search(rf"(?<!\w){re.escape(text)}(?!\w)", whole) is not None
+    )
 
 
 def _disorder(pane: str, spoken: list[Row]) -> str | None:

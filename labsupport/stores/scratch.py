@@ -1,7 +1,6 @@
 """An empty Redis and an empty SQL database for one conversation."""
 
 import atexit
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -32,10 +31,6 @@ class Stores:
             self.close()
             raise
         self.description = f"Stores: {first} and {second}, empty for each conversation."
-
-    @classmethod
-    def from_settings(cls, folder: Path, settings: Mapping[str, str] = os.environ) -> Self:
-        return cls(folder, settings)
 
     def _open_redis(self, url: str | None, real: bool) -> str:
         if url:

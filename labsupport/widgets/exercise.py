@@ -5,7 +5,7 @@ from html import escape
 from labsupport import checks
 from labsupport.lessons import exercises
 from labsupport.lessons.bot import Bot, require_bot
-from labsupport.lessons.markup import BLUE, GREEN, Page, banner, folded, prose, table
+from labsupport.markup import BLUE, GREEN, Page, banner, folded, prose, table
 
 
 def grade(bot: Bot, name: str) -> Page:
@@ -28,7 +28,7 @@ def grade(bot: Bot, name: str) -> Page:
     text = "".join(f"\n{finding.name}: {finding.evidence} {finding.cause}" for finding in found)
     if exercise.fold:
         html, text = folded("What the grader found", html), ""
-    advice = "Edit the bot's cell, run it, then run this one again."
+    advice = "Edit the bot's cell, run it, then grade again."
     heading = banner(f"<b>Not yet.</b> {escape(graded)} {advice}", BLUE)
     return Page(heading + html, f"Not yet. {graded}{text}")
 

@@ -10,10 +10,20 @@ import ipywidgets as w
 from IPython.core.getipython import get_ipython
 
 from labsupport.errors import LabError
-from labsupport.lessons.markup import RED, as_text, banner, pre
+from labsupport.markup import RED, as_text, banner, pre
 
-# The arrow that ipywidgets draws on a list is black, which the dark theme hides.
-_STYLE = "<style>.lab-panel .widget-dropdown>select{appearance:auto;background-image:none}</style>"
+_STYLE = """<style>
+/* The arrow that ipywidgets draws on a list is black, which the dark theme hides. */
+.lab-panel .widget-dropdown > select { appearance: auto; background-image: none }
+/* Without its kernel, ipywidgets puts an icon on each control and says nothing. */
+.lab-panel .jupyter-widgets-disconnected::before { display: none }
+.lab-panel.jupyter-widgets-disconnected > * { opacity: 0.5 }
+.lab-panel.jupyter-widgets-disconnected::before {
+    content: "This widget's kernel has stopped. Run the cells above, then this one.";
+    font: bold var(--jp-ui-font-size1) var(--jp-ui-font-family);
+    color: var(--jp-ui-font-color1);
+}
+</style>"""
 _closers: dict[str, Callable[[], None]] = {}
 
 

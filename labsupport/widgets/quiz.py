@@ -5,7 +5,7 @@ from functools import partial
 import ipywidgets as w
 
 from labsupport.lessons import exercises
-from labsupport.lessons.markup import BLUE, GREEN, RED, as_text, banner, folded, pre, prose
+from labsupport.markup import BLUE, GREEN, RED, as_text, banner, folded, pre, prose
 from labsupport.widgets import parts
 
 

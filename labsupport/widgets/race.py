@@ -11,7 +11,7 @@ import ipywidgets as w
 from labsupport.lessons import pages
 from labsupport.lessons.bot import Bot, require_bot
 from labsupport.lessons.conversation import Conversation, Turn
-from labsupport.lessons.markup import BLUE, CELL, GREEN, GREY, RED, TABLE, as_text
+from labsupport.markup import BLUE, CELL, GREEN, GREY, RED, TABLE, as_text
 from labsupport.model.prompt import unflatten
 from labsupport.widgets import parts
 

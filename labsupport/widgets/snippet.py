@@ -4,7 +4,7 @@ from html import escape
 
 from labsupport.errors import LabError
 from labsupport.lessons.folder import lab_folder
-from labsupport.lessons.markup import Page, folded, pre
+from labsupport.markup import Page, folded, pre
 
 FOLD_OVER_LINES = 60
 # The clipboard API is missing on pages served over plain HTTP, hence the older command.

@@ -21,7 +21,7 @@ def start(tmp_path):
 
     def start(source):
         (tmp_path / "bot.py").write_text(source, encoding="utf-8")
-        started.append(spares.take([]))
+        started.append(spares.take())
         spares.warm([])
         started[-1].load(tmp_path / "bot.py", tmp_path, {})
         return started[-1]

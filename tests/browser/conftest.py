@@ -96,12 +96,13 @@ def open_lesson(chromium, jupyterlab):
         requested, lessons = [], []
         context.on("request", lambda request: requested.append(request.url))
 
-        def open_one(name, whole=False):
+        def open_one(name, whole=False, run=True):
             [file] = (folder / "notebooks").glob(f"**/{Path(name).name}*.ipynb")
             played = file if whole else _only_what_widgets_need(file)
             lesson = Lesson(context.new_page(), url, token, folder, played)
             lessons.append((file, lesson))
-            lesson.run_all()
+            if run:
+                lesson.run_all()
             return lesson
 
         yield open_one
@@ -146,6 +147,16 @@ class Lesson:
 
     def run_all(self):
         self.command("notebook:run-all-cells")
+
+    def run(self, index, source=None):
+        """Run one cell, after typing `source` over it if that is given. Returns its output."""
+        cell = self.page.locator(".jp-Cell").nth(index)
+        cell.locator(".cm-content").click()
+        if source:
+            self.page.keyboard.press("ControlOrMeta+a")
+            self.page.keyboard.insert_text(source)
+        self.command("notebook:run-cell")
+        return Widget(cell.locator(".jp-OutputArea").first)
 
     def widget(self, call, index=0):
         """The widget of the `index`th cell that has `lab.<call>(`: "inspector", "race", ..."""

@@ -5,6 +5,14 @@ def test_the_strategy_decides_what_reaches_the_prompt(open_lesson):
     inspector.expect("you haven't told me that")
     inspector.choose("STRATEGY", "all sessions")
     inspector.expect("You told me that your order number is 4417.")
+    inspector.expect_no("Crossed")
+
+    recall = lesson.inspector(1)
+    recall.choose("FILTER", "none")
+    recall.press("Play the script")
+    recall.expect("Crossed: the prompt holds 1 message from session “ana/march”.")
+    ana, ben = (table.bounding_box() for table in recall.box.locator("table").all())
+    assert ana["x"] + ana["width"] <= ben["x"]
 
     misses = lesson.widget("explore")
     misses.press("Show")

@@ -3,7 +3,7 @@ import sys
 
 from labsupport import diagnose
 from labsupport.bots import Spares
-from labsupport.checks import CHECKS, processes_needed, run_checks
+from labsupport.checks import CHECKS, Plan, examine, processes_needed
 
 RAISES = """
 def chat(s, text):
@@ -33,7 +33,7 @@ def test_a_run_takes_the_processes_that_it_announces(write_bot, tmp_path):
     spares = Spares()
     for only, count in [(["recall", "isolation"], 1), (["concurrency"], 2), (CHECKS, 3)]:
         log.write_text("", "utf-8")
-        assert run_checks(bot, only=only, spares=spares).passed
+        assert examine(Plan(bot, tuple(only)), spares).passed
         assert len(log.read_text("utf-8")) == processes_needed(only) == count
     spares.close()
 

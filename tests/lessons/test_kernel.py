@@ -37,6 +37,7 @@ def test_mistakes_in_a_bot_cell_name_its_line_and_the_next_run_works(kernel):
     assert run("import os\nassert 'mine' not in os.environ.values()") == ""
     assert "takes one Python name" in run("%%bot\npass")
     assert "small.py, line 3: def chat(:" in run("%%bot small\nx = 1\ndef chat(:")
+    assert "small.py, line 2: return" in run("%%bot small\nreturn")
     assert run("%%bot small\nx = 1\ny = x / 0") == ""
     assert run(TALK).endswith("small.py, line 3: y = x / 0")
     assert run(SMALL_BOT) == run(TALK) == ""

@@ -25,6 +25,17 @@ def test_the_line_under_the_panes_names_the_fault(small_bot, fault, line):
     assert verdict(line_up(chat, "ana")) == (fault == "none", line)
 
 
+@pytest.mark.parametrize("fault", ["global", "shared notes"])
+@pytest.mark.parametrize("earlier, crossed", [("ana/march", False), ("anabel/march", True)])
+def test_only_another_customers_words_are_a_leak(small_bot, fault, earlier, crossed):
+    with small_bot.run(show=False, FAULT=fault) as chat:
+        chat.say(FACT, session=earlier)
+        chat.say(QUESTION, session="ana/june")
+    assert "4417" in chat.prompt
+    is_well, line = verdict(line_up(chat, "ana/june"))
+    assert (is_well, line.startswith("Crossed")) == (not crossed, crossed)
+
+
 def test_a_reply_parted_from_its_question_is_out_of_order(small_bot):
     with small_bot.run(show=False, FAULT="early save") as chat:
         chat.overlap(FACT, "The box is wet.")

@@ -12,12 +12,12 @@ from labsupport.stores import PostgresServer, RedisServer
 from real_servers import start_or_skip
 
 PARENT = """
-import sys
+import os, sys
 from pathlib import Path
 from labsupport.stores import Stores
 
-with Stores.from_settings(Path(sys.argv[1])) as first:
-    with Stores.from_settings(Path(sys.argv[1])) as second:
+with Stores(Path(sys.argv[1]), os.environ) as first:
+    with Stores(Path(sys.argv[1]), os.environ) as second:
         print(second.description, flush=True)
         input()
 """

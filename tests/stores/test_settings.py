@@ -13,7 +13,7 @@ from real_servers import start_or_skip
 
 
 def test_the_default_is_embedded(tmp_path):
-    with Stores.from_settings(tmp_path, {}) as stores:
+    with Stores(tmp_path, {}) as stores:
         assert stores.description.startswith("Stores: fakeredis and SQLite")
         assert stores.database_url.startswith("sqlite:///")
         assert redis.Redis.from_url(stores.redis_url).keys() == []
@@ -23,7 +23,7 @@ def test_the_default_is_embedded(tmp_path):
 def test_the_users_keys_are_neither_seen_nor_touched(real_redis, tmp_path, protocol):
     theirs = redis.Redis.from_url(real_redis)
     theirs.rpush("message_store:ana", "theirs")
-    with Stores.from_settings(tmp_path, {"LAB_REDIS_URL": real_redis}) as stores:
+    with Stores(tmp_path, {"LAB_REDIS_URL": real_redis}) as stores:
         ours = redis.Redis.from_url(stores.redis_url, protocol=protocol)
         assert ours.keys() == list(ours.scan_iter()) == []
         assert ours.delete("other", "message_store:ana") == 0
@@ -46,7 +46,7 @@ def test_a_redis_password_is_used_and_not_passed_on(tmp_path):
     with start_or_skip(RedisServer) as server:
         redis.Redis.from_url(server.url).config_set("requirepass", "s3cret")
         url = server.url.replace("//", "//:s3cret@")
-        with Stores.from_settings(tmp_path, {"LAB_REDIS_URL": url}) as stores:
+        with Stores(tmp_path, {"LAB_REDIS_URL": url}) as stores:
             assert redis.Redis.from_url(stores.redis_url).incr("count") == 1
             assert "s3cret" not in stores.redis_url + stores.description
 
@@ -55,7 +55,7 @@ def test_the_users_tables_are_neither_seen_nor_touched(real_postgres, tmp_path):
     with psycopg.connect(real_postgres, autocommit=True) as theirs:
         theirs.execute("CREATE TABLE message_store AS SELECT 'theirs' AS message")
         url = real_postgres.replace("postgresql:", "postgresql+psycopg:") + "?sslmode=disable"
-        with Stores.from_settings(tmp_path, {"LAB_DATABASE_URL": url}) as stores:
+        with Stores(tmp_path, {"LAB_DATABASE_URL": url}) as stores:
             assert urlsplit(url).password not in stores.database_url + stores.description
             with psycopg.connect(stores.database_url) as ours:
                 ours.execute("DROP TABLE IF EXISTS message_store")
@@ -87,10 +87,10 @@ def test_a_bad_url_is_explained_without_its_password(setting, scheme, form, tmp_
         deaf.bind(("127.0.0.1", 0))
         url = form.format(scheme=scheme, place=f"127.0.0.1:{deaf.getsockname()[1]}")
         with pytest.raises(LabError, match=setting) as caught:
-            Stores.from_settings(tmp_path, {setting: url})
+            Stores(tmp_path, {setting: url})
     assert "s3cret" not in "".join(traceback.format_exception(caught.value))
 
 
 def test_an_unknown_kind_is_refused(tmp_path):
     with pytest.raises(LabError, match="embedded or real, not 'yes'"):
-        Stores.from_settings(tmp_path, {"LAB_STORES": "yes"})
+        Stores(tmp_path, {"LAB_STORES": "yes"})
