@@ -70,6 +70,11 @@ class BotProcess:
         """Import libraries, so that their time does not count against the bot's own timeout."""
         self.wait(self.send("preload", imports), LOAD_TIMEOUT)
 
+    def cpu_seconds(self) -> float:
+        with suppress(psutil.Error):
+            return sum(psutil.Process(self.pid).cpu_times()[:2])
+        return 0.0
+
     def load(
         self,
         file: Path | str,

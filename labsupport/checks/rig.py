@@ -14,6 +14,7 @@ from labsupport.bots import BotError, BotProcess, Call, Spares, library_imports
 from labsupport.checks.plan import Plan, address_of, find_target, processes_needed
 from labsupport.checks.player import Player, Turn
 from labsupport.checks.script import TAG, Line, Script
+from labsupport.checks.waiting import await_prompt, stillness
 from labsupport.environment import addresses
 from labsupport.errors import LabError
 from labsupport.model import Endpoint
@@ -118,10 +119,12 @@ class Rig:
         patience = min(0.75 + 4 * measured.seconds, self.plan.timeout)
         one, other = processes[0], processes[-1]
         first_call = self._begin(first, one)
-        _await_prompt(first, first_call, self.plan.timeout)
+        await_prompt(first, first_call, self.plan.timeout)
         second_call = self._begin(second, other)
         second_call.entered.wait(self.plan.timeout)
-        _await_prompt(second, second_call, patience)
+        await_prompt(
+            second, second_call, patience, stillness(other.cpu_seconds, 4 * measured.seconds)
+        )
         together = second.held.is_set()
         if together:
             self._ask(one, "note_turns_in_flight")
@@ -183,10 +186,3 @@ class Rig:
     def _release_all(self) -> None:
         for turn in self.player.turns:
             turn.released.set()
-
-
-def _await_prompt(turn: Turn, call: Call, seconds: float) -> None:
-    """Until the turn's prompt is held, or the turn has ended without that."""
-    deadline = time.monotonic() + seconds
-    while not (turn.held.wait(0.01) or call.answer.done() or time.monotonic() > deadline):
-        pass
