@@ -76,3 +76,8 @@ def test_cells_out_of_order_and_a_new_kernel(open_lesson, jupyterlab):
     lesson.page.reload()  # as when the learner comes back next week
     inspector.expect("Customer: My order number is 4417.")
     lesson.page.wait_for_function(SAYS_STOPPED)
+    for index, source in enumerate(CELLS):
+        lesson.run(index, source)
+    inspector.say("I am back.")
+    inspector.expect("Customer: I am back.")
+    assert not lesson.page.evaluate(SAYS_STOPPED)
