@@ -57,7 +57,7 @@ def main(args):
         return become(["-m", "pytest"] + pytest_options(args[1:]))
     if args[:1] == ["bench"]:
         return become([os.path.join("tools", "bench.py")] + args[1:])
-    return become(["-m", "labsupport.install.jupyter"] + args)
+    return become(["-m", "labsupport.commands.jupyter"] + args)
 
 
 def pytest_options(args):

@@ -10,17 +10,17 @@ __version__ = "1.0.0"
 # Imported on first use: the command line and a bot's worker must not pay for Jupyter.
 _HOMES = {
     "LabError": "errors",
-    "diagnose": "checks",
-    "explore": "widgets.explore",
-    "grade": "widgets.exercise",
-    "hints": "widgets.quiz",
-    "inspector": "widgets.inspector",
+    "diagnose": "checks.run",
+    "explore": "notebook.widgets.explore",
+    "grade": "notebook.widgets.exercise",
+    "hints": "notebook.widgets.quiz",
+    "inspector": "notebook.widgets.inspector",
     "memory_tests": "checks.pytest_helper",
-    "predict": "widgets.quiz",
-    "progress": "widgets.exercise",
-    "race": "widgets.race",
-    "setup": "lessons.kernel",
-    "snippet": "widgets.snippet",
+    "predict": "notebook.widgets.quiz",
+    "progress": "notebook.widgets.exercise",
+    "race": "notebook.widgets.race",
+    "setup": "notebook.setup",
+    "snippet": "notebook.widgets.snippet",
     "table": "markup",
 }
 __all__ = sorted(_HOMES)

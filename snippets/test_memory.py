@@ -10,6 +10,7 @@ Needs: pip install pytest "fakeredis[lua]"
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -42,20 +43,24 @@ def test_restart(start_replica, session):
 def test_overlap(replicas, session):
     for replica in replicas:
         replica.say(session, "Hello")  # so that neither is still starting up
-    Model.meeting = threading.Barrier(2)
+    Model.meeting, Model.replies = threading.Barrier(2), []
     replicas[0].send(session, "Overlap: make it blue")
     replicas[1].send(session, "Overlap: make it large")
     for replica in replicas:
         replica.wait()
     Model.meeting.abort()
-    prompt = replicas[0].say(session, "What did I ask for?")
-    assert "make it blue" in prompt and "make it large" in prompt
+    said = "|".join(["make it blue", "make it large", *Model.replies])
+    replicas[0].say(session, "What did I ask for?")
+    seen = max((re.findall(said, prompt) for prompt in Model.prompts), key=len)
+    assert len(seen) == len(set(seen)), "A question or a reply is doubled."
+    assert len(seen) == 4, "A question or a reply is lost."
+    assert set(seen[::2]) == {"make it blue", "make it large"}, "A reply is not after its question."
 
 
 class Model(BaseHTTPRequestHandler):
-    """Plays OpenAI's chat route, and keeps each prompt. Its reply repeats nothing."""
+    """Plays OpenAI's chat route, and keeps each prompt. Each reply is new, and repeats nothing."""
 
-    prompts = []
+    prompts, replies = [], []
     meeting = threading.Barrier(2)
 
     def do_POST(self):
@@ -65,7 +70,8 @@ class Model(BaseHTTPRequestHandler):
             # No reply until both turns have loaded the history, unless a lock keeps one out.
             with suppress(threading.BrokenBarrierError):
                 self.meeting.wait(timeout=3)
-        message = {"role": "assistant", "content": "Noted."}
+        self.replies.append(text := f"Noted as {uuid4().hex[:8]}")
+        message = {"role": "assistant", "content": text}
         choice = {"index": 0, "message": message, "delta": message, "finish_reason": "stop"}
         reply = json.dumps({"id": str(uuid4()), "model": "stand-in", "choices": [choice]})
         streams = request.get("stream")

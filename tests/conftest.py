@@ -9,8 +9,8 @@ from filelock import FileLock
 from labsupport import tokens
 from labsupport.bots import Spares
 from labsupport.environment import bot_environment
-from labsupport.lessons.bot import Bot
 from labsupport.model import Endpoint
+from labsupport.notebook.bot import Bot
 
 
 @pytest.fixture

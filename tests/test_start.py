@@ -57,7 +57,7 @@ def checkout(tmp_path, monkeypatch):
     (folder / "pyproject.toml").write_text(PROJECT, "utf-8")
     (folder / "backend.py").write_text(BACKEND, "utf-8")
     (folder / "constraints.txt").write_text("library==1\n", "utf-8")
-    lab = {"labsupport/__init__.py": "", "labsupport/install/jupyter.py": REPORT}
+    lab = {"labsupport/__init__.py": "", "labsupport/commands/jupyter.py": REPORT}
     lab["_amnesia_lab.pth"] = str(folder)
     make_wheel(folder, "standin", 1, lab, "Requires-Dist: library\n")
     make_wheel(wheels, "pytest", 1, {"pytest.py": REPORT})

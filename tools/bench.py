@@ -21,12 +21,12 @@ import bench_jupyter
 import labsupport as lab
 from default_lab import use_default_lab
 from labsupport.bots import Spares
-from labsupport.checks import processes_needed
+from labsupport.checks.table import processes_needed
 from labsupport.deprecations import hide_legacy_notices
 from labsupport.environment import bot_environment
-from labsupport.lessons import exercises
-from labsupport.lessons.bot import Bot
 from labsupport.model import Endpoint
+from labsupport.notebook import exercises
+from labsupport.notebook.bot import Bot
 from labsupport.stores import Stores
 from lint_bot_cells import bot_cells
 from refresh_notebooks import NOTEBOOKS

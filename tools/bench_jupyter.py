@@ -20,7 +20,7 @@ from refresh_notebooks import NOTEBOOKS
 Pair = tuple[float, float]
 # What a learner who has also played with each lesson's first inspector leaves running.
 USE_THE_INSPECTOR = """
-from labsupport.widgets.inspector import Inspector
+from labsupport.notebook.widgets.inspector import Inspector
 for panel in [shown for shown in Out.values() if isinstance(shown, Inspector)][:1]:
     panel.say("Hello.")
 """

@@ -14,17 +14,26 @@ from typing import Any
 
 import psutil
 
+from labsupport.bots.family import Family
+from labsupport.bots.worker.serve import END_OF_OUTPUT
 from labsupport.environment import offline_environment
 from labsupport.errors import LabError
-from labsupport.worker.serve import END_OF_OUTPUT
 
-BOOT = Path(__file__).parents[1] / "worker" / "boot.py"
+BOOT = Path(__file__).parent / "worker" / "boot.py"
 KEPT_OUTPUT_BYTES = 20_000
 LOAD_TIMEOUT = 180.0  # a first import compiles the libraries, perhaps on a busy laptop
 
 
 class BotError(LabError):
     """The bot raised, exited or hung."""
+
+
+class BotRaised(BotError):
+    """The bot raised, and its process is still there."""
+
+
+class BotTimeout(BotError):
+    """The bot hung, and was killed."""
 
 
 @dataclass
@@ -39,13 +48,14 @@ class BotProcess:
     """Starts empty, may import libraries ahead, and then loads one bot."""
 
     def __init__(self, python: str = sys.executable) -> None:
+        self._family = Family()
         self._process = subprocess.Popen(
             [python, "-u", "-X", "utf8", str(BOOT)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             cwd=BOOT.anchor,
-            env=offline_environment(),
+            env=offline_environment() | self._family.badge,
             # Out of reach of the Ctrl-C that interrupts a kernel.
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
@@ -92,11 +102,7 @@ class BotProcess:
         """
         source = str(file.absolute() if isinstance(file, Path) else file)
         settings = str(cwd), dict(environment), list(map(str, path)), name, allowed
-        try:
-            self.wait(self.send("load", source, *settings, list(map(str, project))), timeout)
-        except BaseException:
-            self.kill()
-            raise
+        self.wait(self.send("load", source, *settings, list(map(str, project))), timeout)
 
     def send(self, op: str, *args: Any) -> Call:
         call, call_id = Call(), next(self._ids)
@@ -123,7 +129,7 @@ class BotProcess:
                 lines = self.send("where").answer.result(3)
             self.kill()
             message = f"Timeout: the bot did not answer in {timeout:g} s, and was stopped."
-            raise BotError("\n  ".join([message, *lines])) from None
+            raise BotTimeout("\n  ".join([message, *lines])) from None
 
     def take_output(self) -> str:
         """The end of what the bot has printed or logged since the last time."""
@@ -134,13 +140,7 @@ class BotProcess:
     def kill(self) -> None:
         """Kill the process and all that it started, giving it no chance to save anything."""
         self._death = self._death or "The bot's process was killed."
-        if self._process.poll() is None:
-            with suppress(psutil.Error):
-                for child in psutil.Process(self.pid).children(recursive=True):
-                    with suppress(psutil.Error):
-                        child.kill()
-            self._process.kill()
-        self._process.wait()
+        self._family.kill(self._process)
 
     def _read_answers(self) -> None:
         assert self._process.stdin and self._process.stdout
@@ -163,7 +163,7 @@ class BotProcess:
                 self._await_output(answers)
                 answer = self._calls.pop(message["id"]).answer
                 if "error" in message:
-                    answer.set_exception(BotError(message["error"]))
+                    answer.set_exception(BotRaised(message["error"]))
                 else:
                     answer.set_result(message["value"])
         code = self._process.wait()

@@ -4,7 +4,7 @@ import ast
 import re
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from labsupport.bots.process import BotProcess, Call
@@ -65,6 +65,17 @@ class Spares:
         with self._lock:
             self._waiting = [spare for spare in self._waiting if spare.alive]
             return self._waiting.pop(0) if self._waiting else BotProcess(self._python)
+
+    def start(self, imports: list[list[str]], load: Callable[[BotProcess], None]) -> BotProcess:
+        """Take a process, have it import these libraries, and `load` a bot into it."""
+        process = self.take()
+        try:
+            process.preload(imports)
+            load(process)
+        except BaseException:
+            process.kill()
+            raise
+        return process
 
     def close(self) -> None:
         with self._lock:

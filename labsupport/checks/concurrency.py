@@ -1,79 +1,99 @@
 """Do two overlapping turns of one session both survive?"""
 
 from dataclasses import replace
-from itertools import pairwise
+from enum import Enum, auto
 
-from labsupport.bots import BotProcess
-from labsupport.checks.player import Turn
-from labsupport.checks.report import Check, failed, passed, skipped
-from labsupport.checks.rig import Rig, new_session
+from labsupport.bots import BotRaised
+from labsupport.checks.reading import said_in
+from labsupport.checks.report import Verdict, crashed, failed, likely, passed, skipped
+from labsupport.checks.run import verdict_of
+from labsupport.checks.script import TaggedTurn
+from labsupport.checks.trial import Trial
+from labsupport.conversation import faults
 
-_NO_FIRST, _NO_SECOND, _NO_REPLY, _PARTED = range(4)
 # Which message goes can depend on a background write, so every loss is reported alike.
 _LOSS = (
     "lacked a question or a reply of theirs",
-    "Each turn reads the history, waits for the model and saves over what the other has saved",
+    "each turn reads the history, waits for the model and saves over what the other has saved",
 )
 _SHUFFLE = (
     "held a question parted from its reply",
-    "Question and reply are saved at different times",
+    "question and reply are saved at different times",
 )
+_SHARED = "two turns use something at once that serves only one, or only one thread"
 
 
-def concurrency(rig: Rig, processes: list[BotProcess]) -> Check:
-    where = "in one process" if len(processes) == 1 else "across two processes"
-    first, second, together = _race(rig, processes)
-    faults = _faults(rig, first, second, processes[0])
-    if faults:
+class _Harm(Enum):
+    NO_FIRST, NO_SECOND, NO_REPLY, PARTED = auto(), auto(), auto(), auto()
+
+
+def check(trial: Trial) -> Verdict:
+    try:
+        alone = _overlap_on(trial, "A")
+        if alone.status != "pass":
+            return alone
+        if verdict_of(trial, "replicas").status != "pass":
+            return passed(f"{alone.evidence} Two processes were not tried: they need replicas.")
+        both = _overlap_on(trial, "B")
+    except BotRaised as error:
+        return crashed(trial.steady(str(error)), _SHARED)
+    return passed(f"{alone.evidence} {both.evidence}") if both.status == "pass" else both
+
+
+def _overlap_on(trial: Trial, replica: str) -> Verdict:
+    """The first turn goes to A, and the second to `replica`."""
+    script = trial.script
+    where = "in one process" if replica == "A" else "across two processes"
+    first, second = _race(trial, replica)
+    if harms := _harms(trial, first, second):
         # What also goes wrong when the turns are taken one by one is for another check.
-        session = rig.say(new_session(), rig.script.small_talk()).session
-        calm = [rig.say(session, rig.script.fact(about)) for about in ("locker", "ticket")]
-        anyway = _faults(rig, calm[0], calm[1], processes[0])
-        faults = [fault for fault in faults if fault not in anyway]
-        if not faults and (_NO_FIRST in anyway or _NO_SECOND in anyway):
-            return skipped("concurrency", "The bot keeps too few turns to show a lost one.")
-    if faults:
-        lock = "no lock" if len(processes) == 1 else "no lock that the processes share"
-        effect, cause = _SHUFFLE if faults == [_PARTED] else _LOSS
+        session = trial.say(script.small_talk()).session
+        calm = [trial.say(script.fact(session, about)) for about in ("locker", "ticket")]
+        anyway = _harms(trial, *calm)
+        harms -= anyway
+        if not harms and anyway & {_Harm.NO_FIRST, _Harm.NO_SECOND}:
+            return skipped("The bot keeps too few turns to show a lost one.")
+    if harms:
+        lock = "no lock" if replica == "A" else "no lock that the processes share"
+        effect, cause = _SHUFFLE if harms == {_Harm.PARTED} else _LOSS
         return failed(
-            "concurrency",
             f"Two turns of one session overlapped {where}. A later prompt {effect}.",
-            f"{cause}, with {lock} round the whole turn.",
+            likely(f"{cause}, with {lock} round the whole turn"),
         )
     if not second.holds(first):
         how = "the second had a stale read (its prompt lacked the first)"
     else:
-        how = "the second saw the first" if together else "the second waited for the first"
-    return passed("concurrency", f"Overlapping turns were both kept {where}; {how}.")
+        how = "the second saw the first" if second.held else "the second waited for the first"
+    return passed(f"Overlapping turns were both kept {where}; {how}.")
 
 
-def _race(rig: Rig, processes: list[BotProcess]) -> tuple[Turn, Turn, bool]:
+def _race(trial: Trial, replica: str) -> tuple[TaggedTurn, TaggedTurn]:
+    script = trial.script
     # Measure a second turn: with history, a bot may call the model more often than without.
-    session = rig.say(new_session(), rig.script.small_talk(), processes[-1]).session
-    measured = rig.say(session, rig.script.fact(), processes[-1])
+    like = trial.say(script.fact(trial.say(script.small_talk(), replica).session), replica)
     for _attempt in range(2):
-        session = rig.say(new_session(), rig.script.small_talk(), processes[-1]).session
-        first, second = (Turn(session, rig.script.fact(x)) for x in ("locker", "ticket"))
-        together = rig.overlap(first, second, processes, measured)
+        session = trial.say(script.small_talk(), replica).session
+        first, second = script.fact(session), script.fact(session, "ticket")
+        second.replica = replica
+        trial.engine.overlap(first, second, like)
         # A turn that had waited for a lock would have seen the other. This one was only slow,
         # or the first was never held, so the race was not forced.
-        if first.held.is_set() and (together or second.holds(first)):
+        if first.held and (second.held or second.holds(first)):
             break
-        calls = measured.calls if first.held.is_set() else []
-        measured = replace(measured, seconds=1 + 4 * measured.seconds, calls=calls)
-    return first, second, together
+        like = replace(like, seconds=1 + 4 * like.seconds, calls=like.calls if first.held else [])
+    return first, second
 
 
-def _faults(rig: Rig, first: Turn, second: Turn, process: BotProcess) -> list[int]:
-    later = rig.say(first.session, rig.script.question(first.line, second.line), process)
+def _harms(trial: Trial, first: TaggedTurn, second: TaggedTurn) -> set[_Harm]:
+    later = trial.say(trial.script.question(first, second))
+    said = {each.key: each for each in said_in([first, second])}
     quoted = [turn for turn in (first, second) if later.quotes(turn)]
+    parted = faults.parted([said.get(tag) for tag in later.tags])
     answered = [turn for turn in quoted if turn.mark in later.tags]
-    ours = {tag for turn in (first, second) for tag in (turn.line.tag, turn.mark)}
-    neighbours = set(pairwise(tag for tag in later.tags if tag in ours))
     found = {
-        _NO_FIRST: not later.holds(first),
-        _NO_SECOND: not later.holds(second),
-        _NO_REPLY: len(answered) < len(quoted),
-        _PARTED: any((turn.line.tag, turn.mark) not in neighbours for turn in answered),
+        _Harm.NO_FIRST: not later.holds(first),
+        _Harm.NO_SECOND: not later.holds(second),
+        _Harm.NO_REPLY: len(answered) < len(quoted),
+        _Harm.PARTED: any(turn in parted for turn in answered),
     }
-    return [fault for fault, is_there in found.items() if is_there]
+    return {harm for harm, is_there in found.items() if is_there}

@@ -3,71 +3,101 @@
 import secrets
 from contextlib import suppress
 
-from labsupport.checks.player import Turn
-from labsupport.checks.report import Check, failed, passed
-from labsupport.checks.rig import Raised, Rig, new_session
+from labsupport.bots import BotRaised
+from labsupport.checks.reading import said_in
+from labsupport.checks.report import Verdict, failed, likely, passed
+from labsupport.checks.script import new_session, tags_in
+from labsupport.checks.trial import Trial
+from labsupport.conversation import faults
 
-_SAME_KEY = "Different session ids become the same key in the store: they are "
+_SAME_KEY = "different session ids become the same key in the store: they are "
 _CAUSES = {
-    "ids that differ only in case": _SAME_KEY + "lower-cased, or compared without case.",
-    "ids that differ only in punctuation": _SAME_KEY + "cleaned up, or matched as patterns.",
-    "ids that share a long prefix": _SAME_KEY + "cut short, or matched by their beginning.",
-    "turns that overlapped": "The current session is kept in a variable that all requests share.",
+    "ids that differ only in case": _SAME_KEY + "lower-cased, or compared without case",
+    "ids that differ only in punctuation": _SAME_KEY + "cleaned up, or matched as patterns",
+    "ids that share a long prefix": _SAME_KEY + "cut short, or matched by their beginning",
+    "ids that differ only in non-ASCII characters": _SAME_KEY + "stripped of those characters",
+    "ids of which one is the other with a separator and more, as ana/lee is to ana": (
+        "a history is found by the beginning of its key, or an id is cut at the separator"
+    ),
+    "ids of which one is a path to the other, as ./ana is to ana": (
+        "the id is used as the name of a file"
+    ),
+    "turns that overlapped": "the current session is kept in a variable that all requests share",
 }
-_SHARED = "One history, or one search without a filter, serves every session."
+_SHARED = "one history, or one search without a filter, serves every session"
+*_ODDITIES, OVERLAP = _CAUSES
 
 
-def _odd_ids() -> list[tuple[str, list[str]]]:
-    case, punctuation, prefix, _ = _CAUSES
-    a, b, c, d = (secrets.token_hex(6) for _ in range(4))
-    # Wildcards and the bare prefix come last, when there is something for them to match.
-    return [
-        (case, [f"Ana{a}", f"ana{a}"]),
-        (punctuation, [f"ana{sign}{b}" for sign in ("-", ".", ":", "+", "/", "", "_", "*")]),
-        (prefix, [f"{c * 5}1", f"{c * 5}2", c * 5]),
-        (prefix, [f"{d * 25}1", f"{d * 25}2"]),
+def _odd_ids() -> list[tuple[str, str]]:
+    """Each with what is odd about it. No path among them leads out of the bot's folder."""
+    a, b, c, d, e, f, g = (secrets.token_hex(6) for _ in range(7))
+    # Wildcards and a bare prefix come last, when there is something for them to match.
+    groups = [
+        [f"Ana{a}", f"ana{a}"],
+        [f"ana{sign}{b}" for sign in ("-", ".", ":", "+", "/", "", "_", "*")],
+        [f"{c * 5}1", f"{c * 5}2", c * 5, f"{d * 25}1", f"{d * 25}2"],
+        [f"zo{letter}{e}" for letter in ("ë", "é", "e", "李", "王")],
+        # The first turn of the short id is for a long one to find, and the second finds them.
+        [f, *(f"{f}{sign}{n}" for n, sign in enumerate("/:-_.|#")), f],
+        [g, f"./{g}", f"x/../{g}"],
     ]
+    return [(oddity, each) for oddity, ids in zip(_ODDITIES, groups, strict=True) for each in ids]
 
 
-def provoke(rig: Rig) -> dict[frozenset[str], str]:
-    """Hold the conversations most likely to leak. Returns what is special about which sessions."""
-    script, special = rig.script, {}
-    told = rig.say(new_session(), script.fact())
-    other = rig.say(new_session(), script.question(told.line))
-    rig.say(told.session, script.question(told.line))
-    if _leak(rig):
-        return {}
-    for kind, sessions in _odd_ids():
-        special[frozenset(sessions)] = kind
-        for session in sessions:
-            with suppress(Raised):  # a bot that refuses an odd id has not leaked
-                rig.say(session, script.fact())
-    pair = [Turn(new_session(), script.fact()) for _ in range(2)]
-    special[frozenset(turn.session for turn in pair)] = "turns that overlapped"
-    with suppress(Raised):  # a bot that cannot overlap turns fails `concurrency`
-        rig.overlap(pair[0], pair[1], rig.live[:1], measured=other)
-        for turn in pair:
-            rig.say(turn.session, script.question(turn.line))
-    return special
+def check(trial: Trial) -> Verdict:
+    """Hold the conversations most likely to leak."""
+    script = trial.script
+    told = trial.say(script.fact())
+    like = trial.say(script.question(told, session=new_session()))
+    trial.say(script.question(told))
+    if leak := review(trial):
+        return leak
+    refused, odd_ids = set(), _odd_ids()
+    for oddity, session in odd_ids:
+        turn = script.fact(session)
+        turn.oddity = oddity
+        try:
+            trial.say(turn)
+        except BotRaised:  # a bot that refuses an odd id has not leaked
+            refused.add(session)
+    evidence = "No prompt held another session's text, even with similar ids."
+    if refused:
+        evidence = (
+            f"No prompt held another session's text. The bot raised on {len(refused)} of "
+            f"{len(set(odd_ids))} similar ids, so those were not tried."
+        )
+    first, second = script.fact(), script.fact()
+    first.oddity = second.oddity = OVERLAP
+    with suppress(BotRaised):  # a bot that cannot overlap turns fails `concurrency`
+        trial.engine.overlap(first, second, like)
+        for turn in (first, second):
+            trial.say(script.question(turn))
+        return passed(evidence)
+    return passed(f"{evidence} It raised when two sessions overlapped, so that was not tried.")
 
 
-def _leak(rig: Rig) -> set[str]:
-    """The sessions of the first prompt of the run that holds the text of more than one."""
-    turns = rig.player.turns
-    owners = {turn.line.tag: turn.session for turn in turns}
-    owners |= {turn.mark: turn.session for turn in turns if turn.answer in turn.own_calls}
-    for call in (call for turn in turns for call in turn.calls):
-        if len(sessions := {owners[tag] for tag in call.tags if tag in owners}) > 1:
-            return sessions
-    return set()
-
-
-def judge(rig: Rig, special: dict[frozenset[str], str]) -> Check:
-    if not (sessions := _leak(rig)):
-        return passed("isolation", "No prompt held another session's text, even with similar ids.")
-    kind = next((kind for group, kind in special.items() if sessions <= group), "unrelated ids")
+def review(trial: Trial) -> Verdict | None:
+    if not (sessions := _leak(trial)):
+        return None
+    oddities = {turn.session: turn.oddity for turn in trial.turns if turn.oddity}
+    kinds = {oddities.get(session, "unrelated ids") for session in sessions}
+    kind = kinds.pop() if len(kinds) == 1 else "unrelated ids"
     return failed(
-        "isolation",
         f"Two sessions talked to the bot, with {kind}. A prompt of one held the other's text.",
-        _CAUSES.get(kind, _SHARED),
+        likely(_CAUSES.get(kind, _SHARED)),
     )
+
+
+def _leak(trial: Trial) -> set[str]:
+    """The sessions of the first prompt of the run that holds the text of more than one."""
+    # A reply to a prompt without the question may be a background call for another session.
+    said = {
+        each.key: each
+        for each in said_in(trial.turns)
+        if each.role == "user" or any(each.turn.key in m.text for m in each.turn.messages)
+    }
+    for call in (call for turn in trial.turns for call in turn.calls):
+        placed = [said[tag] for tag in tags_in(call.prompt.text) if tag in said]
+        if placed and faults.crossed(placed, placed[0].turn.session):
+            return {each.turn.session for each in placed}
+    return set()

@@ -3,12 +3,12 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from labsupport.checks.report import CHECKS
+from labsupport.checks.table import CHECKS
 from labsupport.errors import LabError
 
 TURNS = 30
@@ -30,6 +30,7 @@ class Plan:
     database_url: str | None = None
     allow: Sequence[str] = ()
     path: Sequence[Path] = ()  # for a lesson's bot, in place of the folders of a project
+    is_exercise: bool = False  # its options are fixed, so a verdict gives no advice on them
 
     def __post_init__(self) -> None:
         if not isinstance(self.turns, int) or not 1 <= self.turns <= MOST_TURNS:
@@ -68,65 +69,3 @@ def address_of(url: str, option: str = "A store") -> tuple[str, int]:
         pass
     form = "HOST:PORT" if option == "--allow" else "a URL: SCHEME://HOST:PORT/DATABASE"
     raise LabError(f"{option} takes {form}.")
-
-
-def select(only: Iterable[str] = (), skip: Iterable[str] = ()) -> tuple[str, ...]:
-    wanted, unwanted = (
-        ",".join([names] if isinstance(names, str) else names).replace(",", " ").split()
-        for names in (only, skip)
-    )
-    for name in [*wanted, *unwanted]:
-        if name not in CHECKS:
-            raise LabError(f"There is no check {name!r}. The checks: {', '.join(CHECKS)}.")
-    chosen = tuple(name for name in CHECKS if name in (wanted or CHECKS) and name not in unwanted)
-    if not chosen:
-        raise LabError("--only and --skip leave no check to run.")
-    return chosen
-
-
-def processes_needed(only: Iterable[str]) -> int:
-    checks = select(only)
-    return 1 + ("restart" in checks) + ("replicas" in checks or "concurrency" in checks)
-
-
-@dataclass(frozen=True)
-class Target:
-    source: Path | str  # a file, or a module's name
-    name: str
-
-    @property
-    def label(self) -> str:
-        return f"{getattr(self.source, 'name', self.source)}:{self.name}"
-
-    def project(self) -> list[Path]:
-        """Where the bot's own modules are. Absolute, because it runs in another folder."""
-        folders = [".", *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
-        if isinstance(self.source, Path) and not self.source.with_name("__init__.py").exists():
-            folders.insert(0, str(self.source.parent))
-        return [Path(folder).absolute() for folder in folders]
-
-    def file(self) -> Path | None:
-        if isinstance(self.source, Path):
-            return self.source
-        files = (folder / f"{self.source.replace('.', '/')}.py" for folder in self.project())
-        return next(filter(Path.is_file, files), None)
-
-
-def find_target(bot: Location) -> Target:
-    """Read FILE, FILE:NAME or package.module:NAME."""
-    if not isinstance(bot, str | os.PathLike):
-        raise LabError('A bot runs in a process of its own, so give its file: "bot.py:chat".')
-    given = os.path.expanduser(bot)
-    where, colon, name = given.rpartition(":")
-    if os.path.exists(given) or not colon or not name.isidentifier():
-        where, name = given, "chat"
-    if where.endswith(".ipynb"):
-        raise LabError(f"{where} is a notebook. Save the bot's code as a Python file.")
-    if os.path.isfile(where):
-        return Target(Path(where).resolve(), name)
-    parts = where.split(".")
-    if parts[-1] != "py" and all(map(str.isidentifier, parts)) and (colon or len(parts) > 1):
-        return Target(where, name)
-    if os.path.isdir(where):
-        raise LabError(f"{where} is a folder. Name the bot's Python file.")
-    raise LabError(f"No such file: {where}")

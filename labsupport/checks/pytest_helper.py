@@ -6,9 +6,10 @@ from typing import Any
 
 import pytest
 
-from labsupport.checks.plan import Location, select
+from labsupport.checks.plan import Location
 from labsupport.checks.report import Report
 from labsupport.checks.run import diagnose
+from labsupport.checks.table import select
 from labsupport.errors import LabError
 
 
@@ -34,7 +35,7 @@ def memory_tests(
         if result.status == "skip":
             pytest.skip(result.evidence)
         if result.status == "fail":
-            message = f"{result.evidence}\nLikely cause: {result.cause}\nLesson: {result.lesson}"
+            message = f"{result.evidence}\nCause: {result.cause}\nLesson: {result.lesson}"
             pytest.fail(message, pytrace=False)
 
     return test_memory

@@ -3,22 +3,12 @@
 import json
 import textwrap
 from dataclasses import asdict, dataclass
+from functools import partial
 from html import escape
 
+from labsupport.checks.table import CHECKS, CRASH_LESSON, TABLE
 from labsupport.markup import as_text
 
-# Each check, and the lesson that it sends a failing bot to unless it knows a better one.
-LESSONS = {
-    "recall": "01_new_memory_every_request",
-    "isolation": "07_whose_memory_is_it",
-    "restart": "02_lost_on_restart",
-    "replicas": "02_lost_on_restart",
-    "concurrency": "03_two_messages_at_once",
-    "retention": "04_evicted_by_token_limit",
-    "duplication": "06_langgraph_without_checkpointer",
-    "structure": "05_mismatched_memory_key",
-}
-CHECKS = tuple(LESSONS)
 JSON_VERSION = 1
 _LOOKS = {"pass": ("✓", "#2e9e4f"), "fail": ("✗", "#e5484d"), "skip": ("–", "#8b8d98")}
 
@@ -32,16 +22,30 @@ class Check:
     lesson: str
 
 
-def passed(name: str, evidence: str) -> Check:
-    return Check(name, "pass", evidence, "", LESSONS[name])
+@dataclass(frozen=True)
+class Verdict:
+    status: str
+    evidence: str
+    cause: str = ""
+    lesson: str = ""  # by default, that of the check's row
+
+    def on(self, name: str) -> Check:
+        lesson = self.lesson or TABLE[name].lesson
+        return Check(name, self.status, self.evidence, self.cause, lesson)
 
 
-def skipped(name: str, evidence: str) -> Check:
-    return Check(name, "skip", evidence, "", LESSONS[name])
+passed, failed, skipped = (partial(Verdict, status) for status in ("pass", "fail", "skip"))
 
 
-def failed(name: str, evidence: str, cause: str, lesson_of: str | None = None) -> Check:
-    return Check(name, "fail", evidence, cause, LESSONS[lesson_of or name])
+def likely(guess: str) -> str:
+    """A cause that was not seen."""
+    return f"Most likely {guess}."
+
+
+def crashed(error: str, guess: str = "") -> Verdict:
+    cause = "This is a crash: the bot's first turn worked, and this one raised. "
+    cause += likely(guess) if guess else "The check could not be finished, so mend the error first."
+    return failed(f"The bot raised {error}", cause, CRASH_LESSON)
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,6 +53,7 @@ class Report:
     bot: str
     checks: tuple[Check, ...]
     largest_prompt_tokens: int = 0
+    uncalled_tools: tuple[str, ...] = ()
 
     @property
     def failed(self) -> list[str]:
@@ -60,7 +65,21 @@ class Report:
 
     def to_json(self) -> str:
         checks = [asdict(check) for check in self.checks]
-        return json.dumps({"version": JSON_VERSION, "bot": self.bot, "checks": checks}, indent=2)
+        report = {"version": JSON_VERSION, "bot": self.bot, "checks": checks}
+        return json.dumps(report | {"not_tried": self._not_tried()}, indent=2)
+
+    def _not_tried(self) -> dict[str, list[str]]:
+        statuses = {check.name: check.status for check in self.checks}
+        return {
+            "left_out": [name for name in CHECKS if name not in statuses],
+            "skipped": [name for name in statuses if statuses[name] == "skip"],
+            "tools": list(self.uncalled_tools),
+        }
+
+    def _ending(self) -> str:
+        why = {"left_out": "left out", "skipped": "skipped", "tools": "tools offered, never called"}
+        kinds = [f"{', '.join(of)} ({why[kind]})" for kind, of in self._not_tried().items() if of]
+        return f"Not tried: {'; '.join(kinds)}." if kinds else ""
 
     def _headline(self) -> str:
         statuses = [check.status for check in self.checks]
@@ -79,7 +98,7 @@ class Report:
                 lines += textwrap.wrap(
                     text, 100, initial_indent=label.ljust(19), subsequent_indent=" " * 19
                 )
-        return "\n".join([*lines, "", self._headline()])
+        return "\n".join([*lines, "", self._headline(), *textwrap.wrap(self._ending(), 100)])
 
     def _repr_html_(self) -> str:
         rows = []
@@ -87,7 +106,7 @@ class Report:
             sign, colour = _LOOKS[check.status]
             text = escape(check.evidence)
             if check.status == "fail":
-                text += f"<br><b>Likely cause:</b> {escape(check.cause)}"
+                text += f"<br><b>Cause:</b> {escape(check.cause)}"
                 text += f"<br><b>Lesson:</b> {escape(check.lesson)}"
             rows.append(
                 f'<div style="display:flex;gap:1em;margin:3px 0;padding:4px 10px;'
@@ -97,4 +116,5 @@ class Report:
                 f'<span style="overflow-wrap:anywhere">{text}</span></div>'
             )
         heading = f"<b>{escape(self._headline())}</b>"
-        return as_text(f'<div style="max-width:62em">{heading}{"".join(rows)}</div>')
+        body = f"{heading}{''.join(rows)}{escape(self._ending())}"
+        return as_text(f'<div style="max-width:62em">{body}</div>')

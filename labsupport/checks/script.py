@@ -2,7 +2,11 @@
 
 import re
 import secrets
+import uuid
 from dataclasses import dataclass
+from functools import cached_property
+
+from labsupport.conversation.transcript import Turn
 
 # A fact's tag is a number. Any other is a word, so that a bot that pins numbers pins only facts.
 TAG = re.compile(r"(?<!\d)\d{6}(?!\d)|[Zz][Qq][A-Za-z]{6}")
@@ -14,21 +18,42 @@ _SMALL_TALK = (
     "Those walking boots, style {}, stayed dry through heavy rain on steep muddy hills yesterday.",
     "A reading lamp like model {} gives warm light for long winter evenings at home.",
 )
-_OTHER_WORDS = """My For form what is are and my locker ticket number
+_OTHER_WORDS = """My For form what is are and my locker ticket number Please repeat that
     Noted under with thanks the being"""
 _WORD = re.compile(r"[^\W\d]+")
 _OUR_WORDS = frozenset(_WORD.findall(" ".join([_OTHER_WORDS, *_SMALL_TALK])))
 
 
-@dataclass(frozen=True)
-class Line:
-    text: str
-    tag: str
+@dataclass(eq=False)
+class TaggedTurn(Turn):
+    """Its `key` is the tag in its text, and its `mark` the tag in the reply."""
+
     about: str = ""  # what a fact is about
+    oddity: str = ""  # what is special about its session, for `isolation`
+
+    @cached_property
+    def tags(self) -> list[str]:
+        """The tags in the prompt, in order. Read it only once the turn is over."""
+        return tags_in(self.prompt.text) if self.prompt else []
+
+    @property
+    def mark(self) -> str:
+        return self.answer.key if self.answer else ""
+
+    def holds(self, earlier: Turn) -> bool:
+        return earlier.key in self.tags
+
+    def quotes(self, earlier: Turn) -> bool:
+        return any(earlier.text in message.text for message in self.messages)
 
 
 def tags_in(text: str) -> list[str]:
     return [tag.lower() for tag in TAG.findall(text)]
+
+
+def reply_marked(mark: str) -> str:
+    """How the reply with this mark begins. A summary goes on from there."""
+    return f"Noted under {mark} with thanks"
 
 
 def own_words(prompt: str) -> frozenset[str]:
@@ -36,9 +61,16 @@ def own_words(prompt: str) -> frozenset[str]:
     return frozenset(_WORD.findall(TAG.sub(" ", prompt))) - _OUR_WORDS
 
 
+def new_session() -> str:
+    return str(uuid.uuid4())
+
+
 class Script:
+    """Makes turns. Without a session, a turn opens a new one."""
+
     def __init__(self) -> None:
         self._used: set[str] = set()
+        self._facts: dict[str, str] = {}
 
     def tag(self, number: bool = False) -> str:
         while True:
@@ -48,15 +80,28 @@ class Script:
                 self._used.add(tag)
                 return tag
 
-    def fact(self, about: str = "locker") -> Line:
-        tag = self.tag(number=True)
-        return Line(f"My {about} number is {tag}.", tag, about)
+    def line(self, wording: str, session: str = "", about: str = "") -> TaggedTurn:
+        """`wording` has a {} for the tag."""
+        tag = self.tag(number=bool(about))
+        if about:
+            self._facts[tag] = about
+        return TaggedTurn(wording.format(tag), session or new_session(), key=tag, about=about)
 
-    def question(self, *facts: Line) -> Line:
-        tag = self.tag()
+    def fact(self, session: str = "", about: str = "locker") -> TaggedTurn:
+        return self.line(f"My {about} number is {{}}.", session, about)
+
+    def question(self, *facts: TaggedTurn, session: str = "") -> TaggedTurn:
         asked = " and ".join(f"my {fact.about} number" for fact in facts)
-        return Line(f"For form {tag}, what {'are' if facts[1:] else 'is'} {asked}?", tag)
+        wording = f"For form {{}}, what {'are' if facts[1:] else 'is'} {asked}?"
+        return self.line(wording, session or facts[0].session)
 
-    def small_talk(self, turn: int = 0) -> Line:
-        tag = self.tag()
-        return Line(_SMALL_TALK[turn % len(_SMALL_TALK)].format(tag), tag)
+    def other_question(self, fact: TaggedTurn) -> TaggedTurn:
+        """In new words, or a retriever would find the last question in place of the fact."""
+        return self.line(f"Please repeat that {fact.about} number ({{}}).", fact.session)
+
+    def small_talk(self, session: str = "", topic: int = 0) -> TaggedTurn:
+        return self.line(_SMALL_TALK[topic % len(_SMALL_TALK)], session)
+
+    def notes_on(self, text: str) -> str:
+        facts = (tag for tag in dict.fromkeys(tags_in(text)) if tag in self._facts)
+        return "".join(f", the {self._facts[tag]} number being {tag}" for tag in facts)

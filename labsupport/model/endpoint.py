@@ -21,6 +21,7 @@ class Hold:
     """A reply that waits for `release()`. `arrived` is set once its prompt and reply exist."""
 
     text: str
+    skip: int = 0
     arrived: threading.Event = field(default_factory=threading.Event)
     released: threading.Event = field(default_factory=threading.Event)
     prompt: Prompt | None = None
@@ -45,9 +46,9 @@ class Endpoint:
         self.url = f"http://127.0.0.1:{server.server_address[1]}/v1"
         self._stop = serve_in_background(server)
 
-    def hold(self, text: str) -> Hold:
-        """Hold the reply to the next prompt that contains `text`."""
-        hold = Hold(text)
+    def hold(self, text: str, skip: int = 0) -> Hold:
+        """Hold the reply to a prompt that contains `text`, after `skip` such prompts."""
+        hold = Hold(text, skip)
         with self._lock:
             self._holds = [*(old for old in self._holds if not old.released.is_set()), hold]
         return hold
@@ -57,7 +58,9 @@ class Endpoint:
             prompt = self._record(prompt)
             free = (h for h in self._holds if h.prompt is None and not h.released.is_set())
             hold = next((h for h in free if h.text in prompt.text), None)
-            if hold:
+            if hold and hold.skip:
+                hold.skip, hold = hold.skip - 1, None
+            elif hold:
                 hold.prompt = prompt
         reply = self._respond(prompt)
         if hold:

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from labsupport import tokens
+
 _SPEAKER = re.compile(
     r"^(human|user|customer|ai|assistant|bot|system|tool):(?: |$)", re.IGNORECASE | re.MULTILINE
 )
@@ -52,6 +54,16 @@ class Prompt:
     @property
     def text(self) -> str:
         return "\n".join(message.text for message in self.messages)
+
+    @property
+    def tokens(self) -> int:
+        """Counted as ChatOpenAI counts, so that the figure can be held against a bot's budget."""
+        total = 3
+        for message in self.messages:
+            texts = [message.role, message.text]
+            texts += [text for call in message.tool_calls for text in (call.name, call.arguments)]
+            total += (6 if message.tool_call_id else 3) + sum(map(tokens.count, texts))
+        return total
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,9 @@ def minimal_value(schema: dict[str, Any], text: str = "", root: Any = None) -> A
             required = schema.get("required", ())
             return {name: minimal_value(fields.get(name, {}), text, root) for name in required}
         case "array":
-            count = schema.get("minItems", 0)
-            return [minimal_value(schema.get("items", {}), text, root) for _ in range(count)]
+            items = [*schema.get("prefixItems", ())]
+            items += [schema.get("items")] * (schema.get("minItems", 0) - len(items))
+            return [minimal_value(_typed(item), text, root) for item in items]
         case "string":
             return text.ljust(schema.get("minLength", 0), "x")[: schema.get("maxLength")]
         case "integer" | "number":
@@ -35,6 +36,12 @@ def minimal_value(schema: dict[str, Any], text: str = "", root: Any = None) -> A
         case "boolean":
             return False
     return None
+
+
+def _typed(item: Any) -> dict[str, Any]:
+    """A bare `list` says nothing of its items, and a bot that asks for one expects strings."""
+    item = item if isinstance(item, dict) else {}
+    return item if "properties" in item else {"type": "string"} | item
 
 
 def tool_call(prompt: Prompt, name: str, arguments: Any) -> Reply:

@@ -75,7 +75,7 @@ def _head(kind: str, body: Json) -> Json:
 
 
 def _usage(prompt: Prompt, reply: Reply, sent: str = "prompt", made: str = "completion") -> Json:
-    read, written = tokens.count(prompt.text), tokens.count(reply.text)
+    read, written = prompt.tokens, tokens.count(reply.text)
     return {f"{sent}_tokens": read, f"{made}_tokens": written, "total_tokens": read + written}
 
 

@@ -13,9 +13,14 @@ _FILLER = frozenset(
     who whose why will with would you your""".split()  # noqa: SIM905
 )
 _HAN_FILLER = re.compile("什么|多少|记得|告诉|请问|你好|[我你您的是吗呢了还哪谁啊在]")
-_QUESTION = re.compile(
-    r"[?？]\W*$|什么|多少|[吗哪谁]"
-    r"|^\W*(wh(ats?|ere|en|ich|o|y)|how|(do|did|can|could) you|(please )?(remind|tell) me)\b",
+_OPENER = (
+    r"(?:wh(?:ats?|ere|en|ich|o|y)|how|(?:do|did|can|could|will|would) (?:you|u)|did i"
+    r"|(?:please |pls )?(?:(?:remind|tell) me|repeat|recall))\b"
+)
+_QUESTION = re.compile(rf"[?？]\W{{0,9}}$|什么|多少|[吗哪谁]|^\W*{_OPENER}", re.IGNORECASE)
+_QUESTION_BEGINS = re.compile(
+    rf"[,;:–-] (?:and |but |so )?(?={_OPENER}|(?:is|are|has|have|will|does|can|any) |\w+\?)"
+    r"|(?<=\w) (?=(?:can|could) (?:you|u) )|，",
     re.IGNORECASE,
 )
 
@@ -26,6 +31,17 @@ def sentences(text: str) -> list[str]:
 
 def is_question(sentence: str) -> bool:
     return _QUESTION.search(sentence) is not None
+
+
+def clauses(text: str) -> list[str]:
+    """Sentences, with "It is 4417, can you check?" cut into its statement and its question."""
+    found: list[str] = []
+    for sentence in sentences(text):
+        parts = _QUESTION_BEGINS.split(sentence, maxsplit=1)
+        states = re.search(r"(?i)\d|\b(is|am|are|was|i|i'm)\b|[是叫]", parts[0])
+        is_mixed = states and not is_question(parts[0]) and is_question(parts[-1])
+        found += parts if is_mixed else [sentence]
+    return found
 
 
 def keywords(text: str) -> set[str]:

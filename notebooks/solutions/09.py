@@ -1,7 +1,13 @@
-# In the test, keep the first reply and look for it too:
-#     promise = bot.chat("ana", "Order 4417 came broken. Can I have a refund?")
-#     ...
-#     assert promise in spy.prompts[-1]
+# The test keeps the first reply, and looks for it too:
+#
+#     import bot
+#
+#     def test_the_first_turn_reaches_the_prompt(monkeypatch, spy):
+#         monkeypatch.setattr(bot, "model", spy)
+#         promise = bot.chat("ana", "Order 4417 came broken. Can I have a refund?")
+#         bot.chat("ana", "What did you just promise me?")
+#         assert "4417" in spy.prompts[-1]
+#         assert promise in spy.prompts[-1]
 from collections import defaultdict
 
 from langchain_core.messages import HumanMessage, SystemMessage

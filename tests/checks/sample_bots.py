@@ -146,6 +146,11 @@ CORRECT = {
             ask(f"Give this a title: {text}")
             return reply.upper()
         """),
+    "rules before and after the history": (HISTORY, """
+        rules = system("Be brief, and never promise a refund.")
+        def chat(s, text):
+            return answer(memory[s], text, lambda history: [rules, *history, rules])
+        """),
     "refuses ids that are no UUID": (["isolation"], """
         import uuid
         def chat(s, text):
@@ -205,6 +210,13 @@ BROKEN = {
     "ids matched by prefix": ("isolation", "long prefix", [], showing(
         "[m for key in list(memory) if key.startswith(s) for m in memory[key]]"
     )),
+    "ids cut down to ASCII": ("isolation", "non-ASCII", [], keyed_by(
+        "s.encode('ascii', 'ignore')"
+    )),
+    "ids found by a prefix with a separator": ("isolation", "a separator and more", [], showing(
+        "[m for key in list(memory) if f'{key}:'.startswith(f'{s}:') for m in memory[key]]"
+    )),
+    "ids that are paths": ("isolation", "a path to", [], keyed_by("os.path.normpath(s)")),
     "a search without a filter": ("isolation", "unrelated ids", [], """
         def chat(s, text):
             memory[0].append(text)
@@ -281,6 +293,21 @@ BROKEN = {
         def chat(s, text):
             if len(memory[s]) > 8:
                 memory[s] = [system(ask(f"Summarise:\\n{flat(memory[s][1:])}"))]
+            return answer(memory[s], text)
+        """),
+    "the oldest rows": ("retention", "newest turns", ["recall", "structure"], showing("h[:20]")),
+    "the oldest rows, and every number": ("retention", "newest turns", [], showing(
+        "h[:20] + [m for m in h[20:] if 'number is' in m['content']]"
+    )),
+    "rules saved with every turn": ("duplication", "system message", ["structure"], """
+        def chat(s, text):
+            memory[s].append(system("You work for a shop."))
+            return answer(memory[s], text)
+        """),
+    "rules with the time, saved with every turn": ("duplication", "system message", [], """
+        import time
+        def chat(s, text):
+            memory[s].append(system(f"You are the assistant of a shop. It is {time.time()}."))
             return answer(memory[s], text)
         """),
     "saved twice": ("duplication", "turn 2", HISTORY[:2] + ["structure"], """

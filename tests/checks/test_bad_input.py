@@ -94,3 +94,18 @@ def test_a_bot_in_a_package_imports_its_neighbours(write_bot, monkeypatch, given
 def test_a_neighbour_comes_before_a_library_of_its_name(write_bot):
     write_bot(REMEMBERS, "profile.py")
     assert diagnose(write_bot("from profile import chat"), only=["recall"]).passed
+
+
+@pytest.mark.parametrize("folder", [".", "src", "src/shop"])
+def test_a_file_in_a_package_is_imported_as_part_of_it(write_bot, monkeypatch, folder):
+    root = write_bot("", "src/unused.py").parents[1]
+    write_bot("", "src/shop/__init__.py")
+    write_bot(REMEMBERS, "src/shop/logic.py")
+    monkeypatch.setenv("PYTHONPATH", str(root))  # for kit.py
+    monkeypatch.chdir(root / folder)
+    assert diagnose(write_bot("from shop.logic import chat", "src/shop/a.py"), only="recall").passed
+    with pytest.raises(LabError, match=r"imported as shop\.b.*No module named 'logic'"):
+        diagnose(write_bot("from logic import chat", "src/shop/b.py"), only="recall")
+    write_bot("raise KeyError('SHOP_URL')", "src/shop/__init__.py")
+    with pytest.raises(LabError, match="KeyError: 'SHOP_URL'"):
+        diagnose(write_bot(REMEMBERS, "src/shop/c.py"), only="recall")

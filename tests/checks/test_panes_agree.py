@@ -8,8 +8,8 @@ import pytest
 from checks.sample_bots import BROKEN, CORRECT
 from labsupport import diagnose
 from labsupport.bots import Spares
-from labsupport.lessons import pages
-from labsupport.lessons.bot import Bot
+from labsupport.notebook.bot import Bot
+from labsupport.notebook.panes import drawing
 
 FACT, SECOND, QUESTION = "My order number is 4417.", "My postcode is 90210.", "What is my {}?"
 ORDER, POSTCODE = QUESTION.format("order number"), QUESTION.format("postcode")
@@ -68,7 +68,7 @@ def concurrency(chat, routes=("AA",)):
 
 def small_talk(chat):
     chat.say(FACT)
-    for turn in range(7 if "doubles" in chat.settings["STYLE"] else 30):
+    for turn in range(7 if "doubles" in chat.transcript.settings["STYLE"] else 30):
         chat.say(SMALL_TALK[turn % 3].format("".join(chr(97 + int(d)) for d in f"{turn:03}")))
 
 
@@ -95,14 +95,14 @@ SEEN_AS = {
     "concurrency": (concurrency, f"{LOST}|A turn failed|Out of order"),
     "retention": (retention, LOST),
     "duplication": (shape, "Doubled"),
-    "structure": (shape, "Malformed|Out of order"),
+    "structure": (shape, r"Malformed|Out of order|Missing from the prompt: \d+ repl"),
 }
 # The checker's model writes the notes that these bots ask for. The lessons' model cannot, so
 # there they really do forget.
 NEEDS_A_BETTER_MODEL = {
     "a summary, asked for in French": {"retention"},
     "only a summary, made after each reply": {"recall", "retention"},
-    "facts extracted as a JSON list": {"recall", "retention"},
+    "facts extracted as a JSON list": {"recall", "retention", "duplication", "structure"},
     "notes, asked for in no usual words": {"recall", "retention"},
     "a reply put together from two fields": {"recall", "retention", "duplication", "structure"},
 }
@@ -115,7 +115,7 @@ def panes_see(bot, style, check):
     across = "two processes" in check.evidence
     with bot.run(show=False, STYLE=style) as chat:
         sessions = concurrency(chat, ("AA", "AB")) if across else talk(chat)
-        lines = [pages.conversation(chat, [session]).text for session in sessions]
+        lines = [drawing.conversation(chat.transcript, [session]).text for session in sessions]
     return any(re.search(words, line) for line in lines)
 
 
@@ -128,7 +128,5 @@ def test_the_panes_see_a_fault_just_where_a_check_does(write_bot, style, monkeyp
     checks = [check for check in checks if check.name not in NEEDS_A_BETTER_MODEL.get(style, ())]
     with closing(Spares()) as spares:
         bot = Bot(file, spares)
-        seen = {
-            c.name: panes_see(bot, style, c.name, "two processes" in c.evidence) for c in checks
-        }
+        seen = {check.name: panes_see(bot, style, check) for check in checks}
     assert seen == {check.name: check.status == "fail" for check in checks}

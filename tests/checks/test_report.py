@@ -2,8 +2,7 @@ import subprocess
 import sys
 
 from labsupport import diagnose
-from labsupport.bots import Spares
-from labsupport.checks import CHECKS, Plan, examine, processes_needed
+from labsupport.checks.table import CHECKS, processes_needed
 
 RAISES = """
 def chat(s, text):
@@ -30,12 +29,10 @@ def test_a_run_takes_the_processes_that_it_announces(write_bot, tmp_path):
             append(s, user(text), ai(reply))
             return reply
         """)
-    spares = Spares()
     for only, count in [(["recall", "isolation"], 1), (["concurrency"], 2), (CHECKS, 3)]:
         log.write_text("", "utf-8")
-        assert examine(Plan(bot, tuple(only)), spares).passed
+        assert diagnose(bot, only=only).passed
         assert len(log.read_text("utf-8")) == processes_needed(only) == count
-    spares.close()
 
 
 def test_three_lines_give_a_team_one_test_a_check(write_bot):

@@ -1,10 +1,12 @@
 """Each exercise fails untouched, passes with either of two fixes, and sees through cheats."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from labsupport.lessons import exercises
+from labsupport.notebook import exercises
+from labsupport.notebook.grading.findings import findings
 from lint_bot_cells import bot_cells
 from refresh_notebooks import NOTEBOOKS
 
@@ -13,7 +15,8 @@ each_exercise = pytest.mark.parametrize("name", [n for n in exercises.names() if
 
 
 def failed(bot, name):
-    return [finding.name for finding in exercises.findings(bot, exercises.load(name))]
+    exercise = replace(exercises.load(name), test="")  # a learner's test has tests of its own
+    return [finding.name for finding in findings(bot, exercise)]
 
 
 @each_exercise

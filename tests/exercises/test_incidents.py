@@ -10,7 +10,8 @@ import pytest
 from langchain_core.messages import HumanMessage
 
 from labsupport import checks
-from labsupport.lessons import exercises
+from labsupport.notebook import exercises
+from labsupport.notebook.grading.findings import findings
 from labsupport.stores import Stores
 from lint_bot_cells import bot_cells
 from refresh_notebooks import NOTEBOOKS
@@ -32,7 +33,7 @@ def source_of(name):
 
 
 def failed(bot, name):
-    return {finding.name for finding in exercises.findings(bot, exercises.load(name))}
+    return {finding.name for finding in findings(bot, exercises.load(name))}
 
 
 def test_every_incident_is_listed_and_graded_on_all_checks():

@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given, settings, strategies
 from langchain.agents import create_agent
 from langchain_classic.memory import ConversationSummaryMemory
+from langchain_core.messages import convert_to_messages
 from langchain_openai import ChatOpenAI, OpenAI, OpenAIEmbeddings
 from pydantic import BaseModel
 
 from labsupport import limits, tokens
+from labsupport.model.schemas import minimal_value
 
 TALK = ["My order number is 4417.", "What is my order number?"]
 ANSWER = "You told me that your order number is 4417."
@@ -53,6 +55,18 @@ def test_structured_output_is_valid(model, method):
 
     route = ChatOpenAI().with_structured_output(Route, method=method).invoke("Hello")
     assert route == Route(team="sales", item=Item(count=0), tags=[])
+
+
+@pytest.mark.parametrize("items", [{}, {"items": {}}, {"items": True}])
+def test_untyped_list_items_become_strings(items):
+    assert minimal_value({"type": "array", "minItems": 2, **items}, "a") == ["a", "a"]
+
+
+def test_a_prompt_is_counted_as_the_bots_own_budget_counts_it(model):
+    llm = ChatOpenAI(model="gpt-4o-mini")
+    messages = convert_to_messages([("system", "Be brief."), TALK[0], ("ai", "Ok."), TALK[1]])
+    billed = llm.invoke(messages).usage_metadata["input_tokens"]
+    assert billed == model.prompts[-1].tokens == llm.get_num_tokens_from_messages(messages)
 
 
 def test_langchains_summary_prompt_accumulates_facts_and_not_its_example(model):

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from labsupport.model import Message, Prompt, Tool
-from labsupport.model.offline import NOT_TOLD, respond
+from labsupport.model.answers import CANNOT_MATCH, NOT_TOLD
+from labsupport.model.offline import respond
 
 
 def reply(*texts, **options):
@@ -20,6 +21,24 @@ def reply(*texts, **options):
         (["I'm Ana", "My dog's name is Rex"], "Who am I?", "you're Ana"),
         (["I live in Porto."], "Where do I live?", "you live in Porto"),
         (["My budget is 80.", "Sorry, my budget is 90."], "Remind me of my budget", "is 90."),
+        (["My order number is 4417, can you check it?"], "What is my order number?", "is 4417."),
+        (["my order is 4417 can you check it"], "What is my order number?", "is 4417."),
+        (["Can you check order 4417?"], "What is my order number?", "order 4417"),
+        (["my budget is fifty euros"], "What is my budget?", "fifty euros"),
+        (["I am 34"], "How old am I?", "you are 34"),
+        (["I'm 34.", "I am Ana"], "what is my age", "you're 34"),
+        (["I am 34", "I am Ana", "I am 35"], "What is my name?", "you are Ana"),
+        (["My order number is AB-XYZ"], "What is my order number?", "AB-XYZ"),
+        (["my order number is abxyz"], "What is my order number?", "abxyz"),
+        (["Order 4417 is late.", "I lost my order number."], "What is my order number?", "4417"),
+        (["I am Ana.", "The box is wet."], "what did I just say?", "the box is wet"),
+        (["The box is wet.", "I am Ana."], "What was my first message?", "the box is wet"),
+        (["Do you sell tea?"], "What did I just ask?", "Do you sell tea?"),
+        (["My order number is 4417."], "Repeat my order number", "4417"),
+        (["my dog is called Rex", "my dog is ill"], "do u know my dog name", "Rex"),
+        (["i live in lisbon"], "what's my address?", "lisbon"),
+        (["我的订单号是4417。"], "我刚才说了什么？", "4417"),
+        (["我的订单号是4417，能查一下吗？"], "我的订单号是多少？", "你的订单号是4417"),
         (["我的订单号是4417。"], "我的订单号是多少？", "你的订单号是4417"),
         (["我叫小明"], "我叫什么名字？", "你叫小明"),
     ],
@@ -29,9 +48,85 @@ def test_answers_from_the_prompt_and_from_nowhere_else(statements, question, ans
     assert answer not in reply(question).text
 
 
-@pytest.mark.parametrize("statement", ["My order arrived broken.", "My phone number is 555."])
-def test_a_near_miss_is_no_answer(statement):
-    assert reply(statement, "What is my order number?").text == NOT_TOLD
+@pytest.mark.parametrize(
+    ("statement", "question"),
+    [
+        ("My order arrived broken.", "What is my order number?"),
+        ("My phone number is 555.", "What is my order number?"),
+        ("Please add item 21.", "What is my order number?"),
+        ("It came 3 days late.", "What is my order number?"),
+        ("My order number is 4417.", "What is my name?"),
+        ("My order number is 4417.", "How old am I?"),
+        ("My order number is 4417.", "When did the kettle arrive?"),
+        ("Hello. It broke on Monday.", "What is my dog called?"),
+    ],
+)
+def test_has_not_been_told_what_the_prompt_plainly_lacks(statement, question):
+    assert reply(statement, question).text == NOT_TOLD
+
+
+@pytest.mark.parametrize(
+    ("statement", "question"),
+    [
+        ("My order number is 4821", "when will it arrive?"),
+        ("My reference is 4821.", "What is my order number?"),
+        ("4821", "What is my order number?"),
+        ("It is 4821, and my phone is 555.", "What is my order number?"),
+        ("I can spend eighty euros.", "What is my budget?"),
+        ("I was born in 1990.", "How old am I?"),
+        ("It came on Monday.", "When did the kettle arrive?"),
+        ("Ana here.", "What is my name?"),
+        ("I love blue.", "What is my favourite colour?"),
+        ("Mein Paket kam kaputt an.", "Was ist passiert?"),
+    ],
+)
+def test_says_so_when_it_only_cannot_match(statement, question):
+    assert reply(statement, question).text == CANNOT_MATCH
+    assert reply(question).text == NOT_TOLD
+
+
+@pytest.mark.parametrize(
+    ("said", "question", "answer"),
+    [
+        (["Sorry, I meant 4471."], "What is my order number?", "your order number is 4471"),
+        (["I am Ana.", "oops, it's 4471"], "What is my order number?", "number is 4471"),
+        (["I am 34.", "I meant 4471, not 4417."], "What is my order number?", "number is 4471"),
+        (["I am 34.", "Sorry, I meant 43."], "What is my order number?", "number is 4417"),
+        (["I live in Porto.", "I meant Lisbon"], "Where do I live?", "you live in Lisbon"),
+        (["Sorry, it is broken."], "What is my order number?", "your order number is 4417"),
+        ([], "Sorry, I meant 4471. What is my order number?", "your order number is 4471"),
+        (["Sorry, I meant 4471."], "Summarize this.", "said: My order number is 4471."),
+    ],
+)
+def test_a_correction_replaces_the_value_that_it_corrects(said, question, answer):
+    assert (
+        reply("My order number is 4417.", *said, question)
+        .text.rstrip(".")
+        .endswith(answer.rstrip("."))
+    )
+
+
+def test_a_bot_that_may_summarise_gets_an_answer_and_no_summary():
+    said = Message("system", "Summarise when asked."), Message("user", "My order is 4417.")
+    assert "4417" not in respond(Prompt(said)).text
+
+
+def test_a_summary_keeps_what_was_typed_in_lower_case():
+    assert (
+        reply("i live in lisbon", "Summarize this.").text == "The customer said: i live in lisbon."
+    )
+
+
+@pytest.mark.parametrize(
+    "second", ["when will it arrive?", "Thanks!", "Sorry, I meant 4417.", "Is it raining?"]
+)
+@pytest.mark.parametrize(
+    "first",
+    ["My order is 4417.", "My order is 4417, can you check it?", "Where is order 4417?",
+     "My order is 4417. When will my order arrive?"],
+)  # fmt: skip
+def test_no_reply_carries_a_fact_that_was_not_asked_for(first, second):
+    assert "4417" not in reply(first).text + reply(first, second).text
 
 
 def test_answers_two_things_asked_at_once():

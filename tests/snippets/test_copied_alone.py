@@ -21,11 +21,23 @@ import json, os, pathlib, urllib.request
 
 def chat(session_id, text):
     file = pathlib.Path({file})
-    history = (json.loads(file.read_text()) if file.exists() else []) + [text]
+    def append(*messages):
+        with file.open("a") as lines:
+            lines.write("".join(json.dumps(message) + "\\n" for message in messages))
+    append()
+    history = list(map(json.loads, file.read_text().splitlines()))
+    {before}
     body = json.dumps({{"messages": {prompt}}}).encode()
-    urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body).read()
-    file.write_text(json.dumps(history))
+    answer = urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body)
+    reply = json.load(answer)["choices"][0]["message"]["content"]
+    {save}
 """
+SOUND = {
+    "file": "session_id.encode().hex()",
+    "before": "",
+    "prompt": "[*history, text]",
+    "save": "append(text, reply)",
+}
 
 
 def needs(name):
@@ -151,13 +163,20 @@ def test_the_test_file_passes_a_sound_bot(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "file, prompt, failures",
+    "changes, failures",
     [
-        ("session_id.encode().hex()", "history", {"overlap"}),
-        ("str(os.getpid())", "history", {"isolation", "restart", "overlap"}),
-        ("session_id.encode().hex()", "[text]", {"recall", "restart", "overlap"}),
+        ({}, set()),
+        (
+            {"save": "file.write_text('\\n'.join(map(json.dumps, [*history, text, reply])))"},
+            {"overlap"},
+        ),
+        ({"save": "append(text, reply, reply)"}, {"overlap"}),
+        ({"save": "append(text)"}, {"overlap"}),
+        ({"before": "append(text)", "save": "append(reply)"}, {"overlap"}),
+        ({"file": "str(os.getpid())"}, {"isolation", "restart", "overlap"}),
+        ({"prompt": "[text]"}, {"recall", "restart", "overlap"}),
     ],
 )
-def test_the_test_file_fails_a_forgetful_bot(file, prompt, failures, tmp_path):
-    (tmp_path / "bot.py").write_text(FORGETFUL_BOT.format(file=file, prompt=prompt), "utf-8")
+def test_the_test_file_fails_a_forgetful_bot(changes, failures, tmp_path):
+    (tmp_path / "bot.py").write_text(FORGETFUL_BOT.format(**SOUND | changes), "utf-8")
     assert failures_of_the_test_file(tmp_path, "bot") == failures

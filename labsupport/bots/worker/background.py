@@ -1,0 +1,59 @@
+"""Wait for what a bot goes on doing after its reply, as a customer who reads the reply would."""
+
+from __future__ import annotations
+
+import asyncio
+import queue
+import sys
+import threading
+import time
+import traceback
+from typing import Any
+
+from labsupport.bots.worker import reporting
+
+PATIENCE = 2.0
+OUR_THREADS = "labsupport"
+
+
+class Background:
+    def __init__(self, loop: asyncio.AbstractEventLoop, folders: list[str]) -> None:
+        self._loop, self._folders = loop, folders
+        self._endless = self._work()  # what importing the bot left running
+        self._in_flight: set[str] = set()
+
+    def note_turns_in_flight(self) -> None:
+        """The next `settle` does not wait for the work that is under way now."""
+        self._in_flight = self._work()
+
+    def settle(self) -> None:
+        deadline = time.monotonic() + PATIENCE
+        in_flight, self._in_flight = self._in_flight, set()
+        while work := self._work() - self._endless - in_flight:
+            if time.monotonic() > deadline:
+                self._endless |= work  # a pool or a poller: do not wait for its kind again
+                return
+            time.sleep(0.002)
+
+    def _work(self) -> set[str]:
+        tasks = asyncio.all_tasks(self._loop) if self._loop.is_running() else set()
+        work = {getattr(task.get_coro(), "__qualname__", "task") for task in tasks}
+        frames = sys._current_frames()
+        for thread in threading.enumerate():
+            is_ours = thread is threading.main_thread() or thread.name == OUR_THREADS
+            if not is_ours and thread.ident in frames:
+                work.add(self._doing(thread, frames[thread.ident]))
+        return work - {""}
+
+    def _doing(self, thread: threading.Thread, frame: Any) -> str:
+        """A name for the thread's present job, or nothing if it is idle."""
+        if isinstance(thread, threading.Timer):
+            return f"timer of {thread.interval} s"
+        if frame.f_code.co_name in ("wait", "get", "_worker"):
+            nearby = [*frame.f_locals.values(), *frame.f_back.f_locals.values()]
+            queues = [it for it in nearby if isinstance(it, (queue.Queue, queue.SimpleQueue))]
+            return "" if all(it.empty() for it in queues) else "queue"
+        stack = traceback.extract_stack(frame)
+        if own := reporting.own_frames(stack, self._folders):
+            return f"{own[0].filename} {own[0].name}"
+        return "pool" if any(step.name == "_worker" for step in stack) else ""

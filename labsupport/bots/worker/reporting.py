@@ -1,0 +1,65 @@
+"""Turn what a bot returns or raises into plain data."""
+
+from __future__ import annotations
+
+import os
+import traceback
+from pathlib import Path
+from typing import Any
+
+_NOT_THE_BOTS = (
+    str(Path(__file__).parents[2]) + os.sep,
+    os.path.dirname(traceback.__file__) + os.sep,
+)
+
+
+def text_of(content: Any) -> str:
+    content = getattr(content, "content", content)
+    if isinstance(content, list):
+        return "".join(
+            part.get("text", "") if isinstance(part, dict) else str(part) for part in content
+        )
+    return "" if content is None else str(content)
+
+
+def speaker_and_text(item: Any) -> list[str]:
+    """One stored message, given as a LangChain message, a dict, a pair or a string."""
+    if isinstance(item, dict):
+        content = item.get("content", item.get("data", {}).get("content", str(item)))
+        return [str(item.get("role") or item.get("type") or "system"), text_of(content)]
+    if isinstance(item, (tuple, list)) and len(item) == 2:
+        return [str(item[0]), text_of(item[1])]
+    calls = ", ".join(call["name"] for call in getattr(item, "tool_calls", None) or ())
+    speaker = getattr(item, "type", "system").replace("AIMessageChunk", "ai")
+    return [speaker, text_of(item) or (f"(calls {calls})" if calls else "")]
+
+
+def own_frames(frames: traceback.StackSummary, folders: list[str]) -> list[traceback.FrameSummary]:
+    """The frames that stand in the bot's own files, not in a library's or in ours."""
+    return [
+        frame
+        for frame in frames
+        if frame.filename.startswith(tuple(folders))
+        and not frame.filename.startswith(_NOT_THE_BOTS)
+        and "site-packages" not in frame.filename
+    ]
+
+
+def own_lines(frames: traceback.StackSummary, folders: list[str]) -> list[str]:
+    return [
+        f"{os.path.basename(frame.filename)}, line {frame.lineno}: {frame.line}"
+        for frame in own_frames(frames, folders)[-3:]
+    ]
+
+
+def describe(error: BaseException, folders: list[str]) -> str:
+    lines = own_lines(traceback.extract_tb(error.__traceback__), folders)
+    message = str(error)
+    if isinstance(error, SyntaxError) and error.filename:
+        source = (error.text or "").strip()
+        lines.append(f"{os.path.basename(error.filename)}, line {error.lineno}: {source}")
+        message = error.msg
+    if isinstance(error, EOFError):
+        message += " (a bot has no standard input)"
+    kind = "" if type(error).__name__ == "NoBot" else f"{type(error).__name__}: "
+    return "\n  ".join([f"{kind}{message[:2000]}", *lines])

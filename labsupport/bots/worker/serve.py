@@ -1,0 +1,185 @@
+"""The worker's side of the channel: JSON lines in, JSON lines out.
+
+The channel is the original standard input and output. The bot gets an empty input, and its prints
+go to standard error, so it cannot corrupt a message.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import json
+import os
+import queue
+import signal
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any, Callable
+
+from labsupport import deprecations, tokens
+from labsupport.bots.worker import adapters, guard, loading, reporting
+from labsupport.bots.worker.background import OUR_THREADS, Background
+from labsupport.bots.worker.clues import Clues
+
+END_OF_OUTPUT = b"\0end of output\0"
+BACKGROUND_OPS = ("settle", "note_turns_in_flight")
+Request = dict[str, Any]
+
+
+def _start(target: Callable[..., Any], *args: Any) -> None:
+    threading.Thread(target=target, args=args, name=OUR_THREADS, daemon=True).start()
+
+
+async def _awaited(value: Any) -> Any:
+    if inspect.isawaitable(value):
+        value = await value
+    return iter([chunk async for chunk in value]) if inspect.isasyncgen(value) else value
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._requests = os.fdopen(os.dup(0), "rb")
+        self._answers = os.fdopen(os.dup(1), "wb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        self._answering = threading.Lock()
+        self._main_queue: queue.SimpleQueue[Request] = queue.SimpleQueue()
+        self._main_is_busy = False
+        # One loop for the life of the process: ChatOpenAI shares one async client.
+        self._loop = asyncio.new_event_loop()
+        self._starting_loop = threading.Lock()
+        self._is_async = False
+        self._folders: list[str] = []
+        self._module: ModuleType | None = None
+        self._chat: Callable[..., Any] | None = None
+        self._clues = Clues()
+
+    def run(self) -> None:
+        """Serve on the thread that loads the bot: SQLite connections are tied to it."""
+        deprecations.hide_legacy_notices()
+        _start(self._listen)
+        while not self._is_async:
+            self._serve(self._main_queue.get())
+        self._loop.run_forever()
+
+    def _listen(self) -> None:
+        try:
+            for line in self._requests:
+                self._dispatch(json.loads(line))
+        finally:
+            # The parent has gone. Take along whatever the bot started, where the system allows it.
+            if sys.platform != "win32":
+                os.killpg(os.getpid(), signal.SIGKILL)
+            os._exit(0)
+
+    def _dispatch(self, request: Request) -> None:
+        if request["op"] == "where":
+            return self._answer(request, value=self._where())
+        self._send({"id": request["id"], "entered": True})
+        if request["op"] in BACKGROUND_OPS:
+            _start(self._serve, request)
+        elif self._is_async:
+            asyncio.run_coroutine_threadsafe(self._serve_on_loop(request), self._loop)
+        elif self._main_is_busy and self._chat:
+            _start(self._serve, request)
+        else:
+            self._main_is_busy = True
+            self._main_queue.put(request)
+
+    def _serve(self, request: Request) -> None:
+        try:
+            value = self._call(request)
+            if inspect.isawaitable(value) or inspect.isasyncgen(value):
+                if self._starting_loop.acquire(blocking=False):
+                    _start(self._loop.run_forever)
+                value = asyncio.run_coroutine_threadsafe(_awaited(value), self._loop).result()
+            answer = {"value": self._plain(request, value)}
+        except BaseException as error:
+            answer = {"error": reporting.describe(error, self._folders)}
+        if threading.current_thread() is threading.main_thread():
+            self._main_is_busy = False
+        self._answer(request, **answer)
+
+    async def _serve_on_loop(self, request: Request) -> None:
+        try:
+            value = await _awaited(self._call(request))
+            answer = {"value": self._plain(request, value)}
+        except BaseException as error:
+            answer = {"error": reporting.describe(error, self._folders)}
+        self._answer(request, **answer)
+
+    def _call(self, request: Request) -> Any:
+        op, args = request["op"], request["args"]
+        if op == "preload":
+            return loading.preload(*args)
+        if op == "load":
+            return self._load(*args)
+        if op == "note_turns_in_flight":
+            return self._background.note_turns_in_flight()
+        if op == "settle":
+            self._background.settle()
+            return self._clues.take()
+        if op == "execute":
+            return exec(args[0], vars(self._module))
+        if op == "chat":
+            assert self._chat
+            self._clues.watch_graphs()
+            return self._chat(*args)
+        # `stored` and `details` are optional.
+        return getattr(self._module, op, lambda _session: None)(*args)
+
+    def _plain(self, request: Request, value: Any) -> Any:
+        if request["op"] == "settle":
+            return value
+        if request["op"] == "stored" and value is not None:
+            items = [value] if isinstance(value, str) else value
+            return [reporting.speaker_and_text(item) for item in items]
+        if isinstance(value, Iterator):  # a streamed reply
+            return "".join(map(reporting.text_of, value))
+        return None if value is None else reporting.text_of(value)
+
+    def _load(
+        self,
+        source: str,
+        cwd: str,
+        environment: dict[str, str],
+        path: list[str],
+        name: str,
+        allowed: list[list[Any]] | None,
+        project: list[str],
+    ) -> None:
+        os.chdir(cwd)
+        os.environ.update(environment)
+        tempfile.tempdir = None  # a library that was imported ahead may have looked it up
+        sys.path += path
+        sys.argv = [source]
+        self._folders = [folder for folder in (os.path.dirname(source), *path, *project) if folder]
+        tokens.register()
+        if allowed is not None:
+            guard.switch_off_dotenv()
+            guard.install(allowed, lambda address: self._send({"refused": address}))
+        sys.dont_write_bytecode = True  # nothing is written beside the bot
+        asyncio.set_event_loop(self._loop)
+        self._module = loading.load_module(source, project)
+        asyncio.set_event_loop(self._loop)  # again, as asyncio.run() unsets it
+        self._background = Background(self._loop, self._folders)
+        chat = self._chat = adapters.find_chat(self._module, name)
+        self._is_async = inspect.iscoroutinefunction(chat) or inspect.isasyncgenfunction(chat)
+
+    def _where(self) -> list[str]:
+        stacks = map(traceback.extract_stack, sys._current_frames().values())
+        return [line for stack in stacks for line in reporting.own_lines(stack, self._folders)]
+
+    def _answer(self, request: Request, **answer: Any) -> None:
+        # Output travels on another pipe. The mark tells the parent that it has all of it.
+        os.write(2, END_OF_OUTPUT)
+        self._send({"id": request["id"], **answer})
+
+    def _send(self, message: dict[str, Any]) -> None:
+        with self._answering:
+            self._answers.write(json.dumps(message).encode() + b"\n")
+            self._answers.flush()

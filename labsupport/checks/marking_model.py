@@ -1,0 +1,111 @@
+"""The checker as the model: it marks each reply, and its summaries keep every planted fact."""
+
+import json
+import re
+import threading
+from dataclasses import replace
+from typing import Any
+
+from labsupport.checks.script import Script, own_words, reply_marked, tags_in
+from labsupport.conversation.transcript import ModelCall, Turn
+from labsupport.model import Prompt, Reply
+from labsupport.model.schemas import forced_reply
+from labsupport.model.summaries import may_ask_for_notes
+
+
+class MarkingModel:
+    def __init__(self, script: Script) -> None:
+        self._script = script
+        self._unstudied: list[Turn] = []
+        self._answers: set[str] = set()  # the marks of the replies that ended turns
+        self._wordings: dict[ModelCall, frozenset[str]] = {}
+        self._answering: set[frozenset[str]] = set()
+        self._on_the_side: set[frozenset[str]] = set()
+        self._echoes: dict[str, str] = {}  # by mark: answers that were mistaken for summaries
+        self._notes: dict[str, str] = {}
+        self._lock = threading.Lock()
+
+    def respond(self, prompt: Prompt, turn: Turn | None) -> ModelCall:
+        if turn is None:
+            return ModelCall(prompt, forced_reply(prompt, "Ready.") or Reply("Ready."), "")
+        with self._lock:
+            self._study_ended_turns()
+            if turn not in self._unstudied and not turn.is_over:
+                self._unstudied.append(turn)
+            prompt, mark = self._without_echoes(prompt), self._script.tag()
+            wording = own_words(f"{prompt.text} {prompt.forced_tool} {prompt.json_schema}")
+            is_summary = wording not in self._answering and (
+                _asks_for_notes(prompt, turn) or self._takes_notes(prompt, wording)
+            )
+            text = reply_marked(mark)
+            if is_summary:
+                text = self._notes[mark] = f"{text}{self._script.notes_on(prompt.text)}."
+            call = ModelCall(prompt, _in_form(prompt, f"{text.rstrip('.')}."), mark, is_summary)
+            self._wordings[call] = wording
+        return call
+
+    def _study_ended_turns(self) -> None:
+        """Learn which of the bot's prompts give its answers, and which are on the side."""
+        for turn in [turn for turn in self._unstudied if turn.is_over and turn.answer]:
+            self._unstudied.remove(turn)
+            self._answers.add(turn.answer.key if turn.answer else "")
+            if shown := turn.returned_calls:
+                self._answering.add(self._wordings[shown[-1]])
+                self._on_the_side.update(self._wordings[c] for c in turn.calls if c not in shown)
+                if shown[-1].is_summary:
+                    self._echoes[shown[-1].key] = self._notes[shown[-1].key]
+
+    def _takes_notes(self, prompt: Prompt, wording: frozenset[str]) -> bool:
+        """A side call on the new text. One on the transcript is a router, and gets no facts."""
+        return wording in self._on_the_side and self._answers.isdisjoint(tags_in(prompt.text))
+
+    def _without_echoes(self, prompt: Prompt) -> Prompt:
+        """An answer that was mistaken for a summary must not carry a fact past a window."""
+        messages = list(prompt.messages)
+        for mark, echo in self._echoes.items():
+            for at, message in enumerate(messages):
+                if mark in message.text:
+                    plain = message.text.replace(echo, f"{reply_marked(mark)}.")
+                    messages[at] = replace(message, text=plain)
+        return replace(prompt, messages=tuple(messages)) if self._echoes else prompt
+
+
+def _asks_for_notes(prompt: Prompt, turn: Turn) -> bool:
+    """Whether a call may be there to condense history, in whatever language it is worded."""
+    asked = next((m.text for m in reversed(prompt.messages) if m.role == "user"), prompt.text)
+    return (
+        turn.key not in asked
+        or any(call.key in prompt.text for call in turn.calls if not call.is_summary)
+        or bool(prompt.forced_tool or prompt.json_schema or may_ask_for_notes(prompt))
+    )
+
+
+def _in_form(prompt: Prompt, text: str) -> Reply:
+    """`text`, in every string of the structure that the request demands."""
+    if prompt.json_schema == {"type": "object"}:  # JSON, of a shape that only the prose describes
+        keys = re.findall(r"""["'](\w+)["']\s*:\s*(\[?)""", prompt.text) or [("reply", "")]
+        return Reply(json.dumps({key: [text] if is_list else text for key, is_list in keys}))
+    tool = prompt.forced_tool
+    fuller = replace(
+        prompt,
+        forced_tool=tool and replace(tool, parameters=_demanding(tool.parameters)),
+        json_schema=_demanding(prompt.json_schema),
+    )
+    try:
+        return forced_reply(fuller, text) or Reply(text)
+    except RecursionError:  # a schema that contains itself has no fullest value
+        return forced_reply(prompt, text) or Reply(text)
+
+
+def _demanding(schema: Any) -> Any:
+    """The schema with nothing optional, so that a list of extracted facts is not left empty."""
+    if isinstance(schema, list):
+        return [_demanding(item) for item in schema if item != {"type": "null"}] or schema
+    if not isinstance(schema, dict):
+        return schema
+    result = {key: _demanding(value) for key, value in schema.items()}
+    if result.get("type") == "array":
+        result["minItems"] = result.get("minItems") or 1
+    if result.get("type") == "object":
+        result["required"] = list(result.get("properties", ()))
+    return result

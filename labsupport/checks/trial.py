@@ -1,0 +1,139 @@
+"""A bot under examination: guarded, in a scratch folder, and talking to the marking model."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from labsupport.bots import BotError, BotProcess, BotRaised, BotTimeout, Spares, library_imports
+from labsupport.checks.marking_model import MarkingModel
+from labsupport.checks.plan import Plan, address_of
+from labsupport.checks.report import Verdict
+from labsupport.checks.script import TAG, Script, TaggedTurn
+from labsupport.checks.table import processes_needed
+from labsupport.checks.target import find_target
+from labsupport.conversation.engine import Engine
+from labsupport.errors import LabError
+from labsupport.signals import unwinding_on_termination
+
+RUNAWAY_COPIES = 200  # of one message in one prompt: a history that doubles would never finish
+_CHANGES_EACH_RUN = re.compile(
+    rf"[0-9a-f]{{8}}(-?[0-9a-f]{{4}}){{3}}-?[0-9a-f]{{12}}|0x[0-9a-f]+|\d{{5,}}|{TAG.pattern}"
+)
+
+
+@contextmanager
+def open_trial(plan: Plan, spares: Spares | None = None) -> Iterator["Trial"]:
+    """Raises LabError when there can be no verdict. Nothing of the bot's outlives the block."""
+    with unwinding_on_termination(), ExitStack() as cleanup:
+        trial = Trial(plan, spares, cleanup)
+        try:
+            trial.prove_that_it_runs()
+            yield trial
+        except BotError as error:
+            raise LabError(f"{error}{trial.last_words()}") from None
+        finally:
+            cleanup.close()
+            trial.raise_if_refused()
+
+
+class Trial:
+    def __init__(self, plan: Plan, spares: Spares | None, cleanup: ExitStack) -> None:
+        self.plan, self.target, self.script = plan, find_target(plan.bot), Script()
+        self.verdicts: dict[str, Verdict] = {}
+        self.long_talk: list[TaggedTurn] = []
+        self._project = [] if plan.path else self.target.project
+        self._allowed, python, file = plan.allowed(), plan.interpreter(), self.target.file
+        self._imports = library_imports(file, [*plan.path, *self._project]) if file else []
+        self._spares = spares or cleanup.enter_context(closing(Spares(python)))
+        self._started: list[BotProcess] = []
+        self._to_start = processes_needed(plan.checks)
+        try:
+            # Start one process for each core; the rest start later.
+            self._spares.warm(self._imports, min(self._to_start, os.cpu_count() or 1))
+        except OSError as error:
+            raise LabError(f"Cannot start {python}: {error.strerror}") from None
+        given = {"REDIS_URL": plan.redis_url, "DATABASE_URL": plan.database_url}
+        settings = {name: url for name, url in given.items() if url}
+        self.engine = Engine(self._start, MarkingModel(self.script).respond, plan.timeout, settings)
+        cleanup.callback(self.engine.close)
+        self._allowed += map(address_of, [self.engine.model_url, self.engine.redis_url])
+
+    @property
+    def turns(self) -> list[TaggedTurn]:
+        return [turn for turn in self.engine.transcript.events if isinstance(turn, TaggedTurn)]
+
+    def say(self, turn: TaggedTurn, replica: str = "A") -> TaggedTurn:
+        turn.replica = replica
+        self.engine.take(turn)
+        return turn
+
+    def talk_on(self, length: int) -> bool:
+        """Lengthen the long talk with small talk. False if its history grew out of hand."""
+        talk = self.long_talk
+        if not talk:
+            talk.append(self.say(self.script.fact()))
+        while len(talk) < length:
+            if talk[-1].tags.count(talk[0].key) > RUNAWAY_COPIES:
+                return False
+            talk.append(self.say(self.script.small_talk(talk[0].session, len(talk))))
+        return True
+
+    def prove_that_it_runs(self) -> None:
+        """This also lets the model see how the bot calls it."""
+        problem = f"Cannot load {self.target.description}"
+        try:
+            self.engine.process("A")
+            problem = f"{self.target.label} crashed on its first turn"
+            told = self.say(self.script.fact())
+        except BotRaised as error:
+            raise LabError(f"{problem}: {error}") from None
+        if not told.calls:
+            raise LabError(
+                "The bot answered, but never called the lab's model, so there is no prompt to "
+                "check. It needs an OpenAI-compatible client that reads OPENAI_BASE_URL, and must "
+                "not swallow that client's errors."
+            )
+
+    def steady(self, message: str) -> str:
+        """A bot's error on one line, less the ids, ports and folders of this run."""
+        message = message.replace(str(self.engine.folder), "...")
+        return _CHANGES_EACH_RUN.sub("...", " ".join(message.replace("\n  ", "; ").split()))
+
+    def last_words(self) -> str:
+        printed = [turn.output for turn in self.turns[-1:]]
+        printed += [process.take_output() for process in self._started]
+        lines = "".join(printed).strip()[-300:].splitlines()[-3:]
+        return "".join(f"\n  It printed: {line}" for line in lines)
+
+    def raise_if_refused(self) -> None:
+        if address := next(filter(None, (process.refused for process in self._started)), None):
+            raise LabError(
+                f"The bot tried to reach {address}, and was refused: a diagnosis must not touch "
+                "production. Have it read OPENAI_BASE_URL, REDIS_URL and DATABASE_URL, or opt in "
+                f"with --allow {address}."
+            ) from None
+
+    def _start(self, folder: Path, environment: Mapping[str, str]) -> BotProcess:
+        self.raise_if_refused()
+        plan, cwd = self.plan, Path(self.plan.cwd or folder / "bot").absolute()
+        cwd.mkdir(exist_ok=True)
+
+        def load(process: BotProcess) -> None:
+            self._started.append(process)
+            where = self.target.source, cwd, environment, plan.path
+            process.load(*where, plan.timeout, self.target.name, self._allowed, self._project)
+
+        loaded = len(self._started)
+        try:
+            process = self._spares.start(self._imports, load)
+        except BotError as error:
+            if len(self._started) == loaded:
+                python = plan.python or "Python"
+                raise LabError(f"Cannot run a bot on {python} (3.9 or later?). {error}") from None
+            # A bot that exits while it is imported has crashed as surely as one that raises.
+            raise error if isinstance(error, BotTimeout) else BotRaised(str(error)) from None
+        self._to_start = max(0, self._to_start - 1)
+        self._spares.warm(self._imports, self._to_start)
+        return process

@@ -1,0 +1,51 @@
+"""`labsupport diagnose`. It imports the checker only when it runs."""
+
+import argparse
+import sys
+
+from labsupport.checks.table import CHECKS, select
+
+FAILED = 1
+
+
+def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    parser = commands.add_parser(
+        "diagnose",
+        help="check whether a bot remembers",
+        description="Play the model, plant fresh facts, and look for them in the bot's prompts. "
+        f"Checks: {', '.join(CHECKS)}.",
+        epilog="Exit 0: no check failed. Exit 1: one did. Exit 2: no verdict.",
+    )
+    parser.set_defaults(run=_diagnose)
+    add = parser.add_argument
+    add("bot", help="FILE with chat(session_id, text), FILE:NAME or package.module:NAME")
+    for flag, verb in (("--only", "run only"), ("--skip", "leave out")):
+        add(flag, action="extend", nargs="+", default=[], metavar="CHECK", help=f"{verb} these")
+    add("--json", action="store_true", help="print the report as JSON")
+    add("--turns", type=int, default=30, metavar="N", help="turns that a fact must last (30)")
+    add("--timeout", type=float, default=60, metavar="SECONDS", help="for a turn or import (60)")
+    add("--python", metavar="PATH", help="the interpreter of the bot's own environment")
+    add("--cwd", metavar="FOLDER", help="run the bot here, not in an empty scratch folder")
+    add("--redis-url", metavar="URL", help="the bot's REDIS_URL, in place of a scratch server")
+    add("--database-url", metavar="URL", help="the bot's DATABASE_URL, in place of a scratch file")
+    add("--allow", action="append", default=[], metavar="HOST:PORT", help="let the bot reach this")
+
+
+def _diagnose(args: argparse.Namespace, _extra: list[str]) -> int:
+    from labsupport.checks.plan import Plan
+    from labsupport.checks.run import examine
+
+    names = "turns", "timeout", "python", "cwd", "redis_url", "database_url", "allow"
+    options = {name: getattr(args, name) for name in names}
+    plan = Plan(args.bot, select(args.only, args.skip), **options)
+    try:
+        report = examine(plan, progress=lambda step: _show_progress(f"Checking: {step} ..."))
+    finally:
+        _show_progress("")
+    print(report.to_json() if args.json else report)
+    return 0 if report.passed else FAILED
+
+
+def _show_progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r{text:40}\r", end="", file=sys.stderr, flush=True)

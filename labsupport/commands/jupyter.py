@@ -1,0 +1,109 @@
+"""Open a lab in JupyterLab: on loopback, offline, and with this environment's kernel."""
+
+import os
+import socket
+import sqlite3
+import sys
+import sysconfig
+from contextlib import suppress
+from pathlib import Path
+
+from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
+from jupyter_core.paths import jupyter_data_dir
+from jupyter_server import serverapp
+from jupyterlab.labapp import LabApp
+from nbformat import reader, sign
+
+from labsupport import content
+from labsupport.errors import LabError
+from labsupport.notebook import cell_advice
+
+FIRST_LESSON = "notebooks/00_start_here.ipynb"
+
+
+class LabKernels(KernelSpecManager):
+    """Advice on a cell that is run too early has to be there before the first cell has run."""
+
+    def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
+        spec = super().get_kernel_spec(kernel_name)
+        if kernel_name == "python3":
+            spec.argv = [*spec.argv, f"--ext={cell_advice.__name__}"]
+        return spec
+
+
+def open_lab(lab: Path, extra: list[str]) -> int:
+    """Serve until the user stops JupyterLab. `extra` overrides the lab's own options."""
+    # This environment's python3 kernel, and its commands in a terminal, come before the user's.
+    for name, first in [
+        ("JUPYTER_PATH", str(Path(sys.prefix, "share", "jupyter"))),
+        ("PATH", sysconfig.get_path("scripts")),
+    ]:
+        os.environ[name] = os.pathsep.join(filter(None, [first, os.environ.get(name)]))
+    # Untrusted notebooks only look plainer, which is no reason not to start.
+    with suppress(OSError, ValueError, sqlite3.Error):
+        trust(unedited_notebooks(lab))
+    LabApp.launch_instance(options(lab, extra))
+    return 0
+
+
+def options(lab: Path, extra: list[str]) -> list[str]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    ours = {
+        "ServerApp.ip": "127.0.0.1",
+        "ServerApp.port": port,
+        "ServerApp.root_dir": lab,
+        "ServerApp.allow_root": True,  # containers have no other user
+        "ServerApp.kernel_spec_manager_class": "labsupport.commands.jupyter.LabKernels",
+        "LabApp.default_url": f"/lab/tree/{FIRST_LESSON}",
+        "LabApp.app_settings_dir": Path(__file__).with_name("settings"),
+        "LabApp.workspaces_dir": lab / ".workspaces",
+        "LabApp.news_url": "",
+        "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
+        "LabApp.extension_manager": "readonly",
+        "LanguageServerManager.autodetect": False,
+    }
+    # Jupyter refuses an option that is given twice.
+    aliases = serverapp.aliases | LabApp.aliases
+    given = [option.lstrip("-").partition("=")[0] for option in extra]
+    theirs = {aliases.get(name, name) for name in given}
+    return [f"--{name}={value}" for name, value in ours.items() if name not in theirs] + extra
+
+
+def refuse_parted_values(extra: list[str]) -> None:
+    """In `labsupport start --ip ::1`, the value would be taken for the folder."""
+    flags = serverapp.flags | LabApp.flags
+    for option in extra:
+        if not option.startswith("-"):
+            raise LabError(f"labsupport start takes one folder, and {option!r} is a second.")
+        if "=" not in option and option.lstrip("-") not in flags:
+            raise LabError(f"JupyterLab has no flag {option}. With a value, write {option}=VALUE.")
+
+
+def unedited_notebooks(lab: Path) -> list[Path]:
+    """A signature covers content, so signing an original covers just its unedited copies."""
+    if not content.is_checkout(lab):
+        lab = content.SOURCE
+    names = {name for name in content.lab_files(lab) if name.endswith(".ipynb")}
+    if content.is_checkout(lab):
+        edited = content.git(lab, "ls-files", "-z", "--modified", "--others", "notebooks")
+        if edited is None:  # a download without git: at least leave out notebooks put there later
+            return [lab / name for name in sorted(names) if _as_old_as(lab / name, lab)]
+        names -= set(os.fsdecode(edited).split("\0"))
+    return [lab / name for name in sorted(names)]
+
+
+def _as_old_as(path: Path, checkout: Path) -> bool:
+    return abs(path.stat().st_mtime - (checkout / "start.py").stat().st_mtime) < 10
+
+
+def trust(notebooks: list[Path]) -> None:
+    """JupyterLab strips the styles from the saved outputs of a notebook that is not signed."""
+    Path(jupyter_data_dir()).mkdir(mode=0o700, parents=True, exist_ok=True)
+    with sign.NotebookNotary(data_dir=jupyter_data_dir()) as notary:
+        for path in notebooks:
+            notary.sign(reader.reads(path.read_text("utf-8")))
+
+
+if __name__ == "__main__":  # how start.py opens a checkout
+    sys.exit(open_lab(Path.cwd(), sys.argv[1:]))

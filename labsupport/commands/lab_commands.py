@@ -1,0 +1,81 @@
+"""`labsupport start`, `reset` and `export`. Each imports its code only when it runs."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace, _SubParsersAction
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from labsupport import content
+from labsupport.errors import LabError
+
+
+def add_commands(subparsers: _SubParsersAction[ArgumentParser]) -> None:
+    start = subparsers.add_parser(
+        "start",
+        help="copy the lab to a folder and open it in JupyterLab",
+        description="Copy the lab to FOLDER and open it. Files that you changed are kept. "
+        "Other options, written as --name or --name=value, go on to JupyterLab.",
+    )
+    start.add_argument(
+        "folder",
+        metavar="FOLDER",
+        nargs="?",
+        type=Path,
+        help=f"default: the lab that you are in, or else ./{content.DEFAULT_FOLDER}",
+    )
+    start.add_argument("--port", type=int, help="default: a free one")
+    start.set_defaults(run=_start, takes_extra=True)
+
+    reset = subparsers.add_parser(
+        "reset",
+        help="restore one lesson, and keep your copy beside it",
+        description="Restore one lesson of the lab that you are in. Your copy is kept beside it.",
+    )
+    reset.add_argument("lesson", metavar="LESSON", help="a lesson's number or name, such as 03")
+    reset.set_defaults(run=_reset)
+
+    export = subparsers.add_parser(
+        "export",
+        help="write the lab as linked HTML pages that need no kernel",
+        description="Write the lab that you are in as linked HTML pages, in its folder html/.",
+    )
+    export.set_defaults(run=_export)
+
+
+def _start(args: Namespace, extra: list[str]) -> int:
+    from labsupport.commands import copying, jupyter, pins
+
+    jupyter.refuse_parted_values(extra)
+    lab = (args.folder or content.find_lab() or Path(content.DEFAULT_FOLDER)).expanduser().resolve()
+    with _explained(f"copy the lab to {lab}"):
+        notes = [] if content.is_checkout(lab) else copying.update(lab)
+    for note in filter(None, [*notes, pins.warning(content.SOURCE / "constraints.txt")]):
+        print(note, flush=True)
+    return jupyter.open_lab(lab, extra if args.port is None else [f"--port={args.port}", *extra])
+
+
+def _reset(args: Namespace, extra: list[str]) -> int:
+    from labsupport.commands import copying
+
+    with _explained("restore the lesson"):
+        print(copying.reset(content.require_lab(), args.lesson))
+    return 0
+
+
+def _export(args: Namespace, extra: list[str]) -> int:
+    lab = content.require_lab()
+    from labsupport.commands.export import export
+
+    with _explained("export the lab"):
+        print(f"Open {export(lab).as_uri()}")
+    return 0
+
+
+@contextmanager
+def _explained(action: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise LabError(f"Cannot {action}: {error}") from None

@@ -1,0 +1,74 @@
+"""A `%%bot` cell: a program in a file."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from IPython.display import display
+
+from labsupport.bots import BotError, BotProcess, Call, Spares, library_imports
+from labsupport.bots.worker.reporting import describe
+from labsupport.errors import LabError
+from labsupport.notebook.chat import Chat
+from labsupport.notebook.folder import lab_folder
+from labsupport.notebook.panes import drawing
+
+START_TIMEOUT = 60.0  # for the bot's own lines, once its libraries are imported
+
+
+@dataclass(frozen=True)
+class Bot:
+    file: Path
+    spares: Spares
+
+    def __fspath__(self) -> str:
+        return str(self.file)
+
+    def __repr__(self) -> str:
+        return f"<bot {self.file.stem}>"
+
+    @property
+    def source(self) -> str:
+        return self.file.read_text(encoding="utf-8")
+
+    @property
+    def path(self) -> list[Path]:
+        return [lab_folder() / "snippets"]
+
+    @contextmanager
+    def run(self, show: bool | str = True, **settings: object) -> Iterator[Chat]:
+        """A conversation from nothing, with `settings` as environment variables.
+
+        At its end it shows the panes of every session, or of the one that `show` names.
+        """
+        with closing(Chat(self.start, settings)) as chat:
+            yield chat
+            for session in chat.sessions:
+                chat.look(session)
+        if show:
+            shown = [show] if isinstance(show, str) else chat.sessions
+            display(drawing.conversation(chat.transcript, shown))
+
+    def check_syntax(self) -> None:
+        try:
+            compile(self.source, self.file, "exec", dont_inherit=True)
+        except SyntaxError as error:
+            raise BotError(describe(error, [])) from None
+
+    def warm(self, count: int = 1) -> list[Call]:
+        return self.spares.warm(library_imports(self.file, self.path), count)
+
+    def start(self, folder: Path, environment: Mapping[str, str]) -> BotProcess:
+        """Load the bot into a process that has never held one."""
+        imports = library_imports(self.file, self.path)
+        where = self.file, folder, environment, self.path
+        try:
+            return self.spares.start(imports, lambda new: new.load(*where, START_TIMEOUT))
+        finally:
+            self.spares.warm(imports)
+
+
+def require_bot(bot: object) -> None:
+    if not isinstance(bot, Bot):
+        raise LabError(f"This takes the name of a %%bot cell, not a {type(bot).__name__}.")

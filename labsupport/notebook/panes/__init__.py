@@ -1,0 +1,1 @@
+"""What was said, what is stored and what the model saw, side by side."""

@@ -1,0 +1,117 @@
+"""Tell a message that was summarised or trimmed by design from one that was lost."""
+
+import re
+from itertools import pairwise
+
+from labsupport.conversation.transcript import Turn
+from labsupport.model.answers import best_match
+from labsupport.model.prompt import Message
+from labsupport.model.statements import NUMBER, statements
+from labsupport.model.words import clauses, is_question, keywords
+from labsupport.notebook.panes.rows import Row
+
+TELLING_LENGTH = 12  # a shorter text can stand inside another by chance
+
+
+def explain(rows: list[Row], talk: list[Turn], notes: dict[str, str]) -> None:
+    """Give missing cells a better state. `notes` is each pane's text that nobody said as such."""
+    if not any(row.cell(pane).state == "missing" for row in rows for pane in notes):
+        return
+    last = talk[-1]
+    calls = [c for t in talk for c in t.calls if c.is_summary and c.key and c is not t.answer]
+    is_live = any(call.key in text for call in calls for text in notes.values())
+    read = "\n".join(call.prompt.text for call in calls)
+    for pane, text in notes.items():
+        # A store need not show the summary that replaces its messages, and the newest is not sent.
+        replaced = pane == "stored" and calls and (is_live or calls[-1] in last.calls)
+        summary = calls[-1].key if replaced else ""
+        _find_in_notes(rows, talk, pane, text, summary, read if is_live or replaced else "")
+    if "sent" not in notes:
+        return
+    for row in rows:
+        if row.turn in last.beside and row.sent.state == "missing":
+            row.sent.state = "stale"
+    gap = [row for row in rows if row.sent.state == "missing" and row.turn and not row.turn.error]
+    if _lacks_what_was_asked(rows, last):
+        for cell in (cell for row in rows for cell in (row.stored, row.sent)):
+            cell.state = "missing" if cell.state == "omitted" else cell.state
+    elif gap and _is_a_trim(gap, rows, talk):
+        for row in gap:
+            row.sent.state = "missing" if row.stored.state == "missing" else "trimmed"
+
+
+def _find_in_notes(
+    rows: list[Row], talk: list[Turn], pane: str, notes: str, summary: str, summariser_read: str
+) -> None:
+    last, asked = talk[-1], set()
+    earlier_notes = rest = _less_the_question(notes, rows, last, pane)
+    for row in rows:
+        cell, text = row.cell(pane), row.text.strip()
+        # Replies repeat, so a short one counts only beside its question.
+        may_be = row.role == "user" or row.turn in asked or len(text) > 3 * TELLING_LENGTH
+        where = notes if row.turn is last else earlier_notes
+        if cell.state == "missing" and may_be and _quotes(where, text):
+            cell.state, rest = "quoted", rest.replace(text, " ")
+        asked |= {row.turn} if cell.state != "missing" else set()
+    # The bot's standing instructions were there before anything could be summarised.
+    standing = keywords(" ".join(m.text for m in talk[0].messages).replace(talk[0].text, " "))
+    words = keywords(f"{rest} {summary}") - standing
+    for row in (row for row in rows if row.cell(pane).state == "missing"):
+        if words and any(_holds(words, clause, standing) for clause in clauses(row.text)):
+            row.cell(pane).state = "summarised"
+        elif _quotes(summariser_read, row.text.strip()) and _was_read(row, summariser_read):
+            row.cell(pane).state = "omitted"
+
+
+def _less_the_question(notes: str, rows: list[Row], last: Turn, pane: str) -> str:
+    question = next(row for row in rows if row.turn is last)
+    return notes.replace(last.text, " ", 1) if question.cell(pane).state == "missing" else notes
+
+
+def _was_read(row: Row, summariser_read: str) -> bool:
+    return row.turn is not None and _quotes(summariser_read, row.turn.text.strip())
+
+
+def _quotes(whole: str, text: str) -> bool:
+    if not text or text not in whole:
+        return False
+    return len(text) > TELLING_LENGTH or bool(re.search(rf"(?<!\w){re.escape(text)}(?!\w)", whole))
+
+
+def _holds(words: set[str], sentence: str, ignored: set[str]) -> bool:
+    """Whether a text with these keywords has the facts of a sentence, in whatever wording."""
+    wanted, numbers = keywords(sentence) - ignored, keywords(" ".join(NUMBER.findall(sentence)))
+    share = len(wanted & words) / max(2, len(wanted))
+    return numbers <= words and share >= (0.5 if numbers else 0.75)
+
+
+def _lacks_what_was_asked(rows: list[Row], last: Turn) -> bool:
+    """A budget leaves things out by design. Once the customer asks for one, it is forgotten."""
+    earlier = [r for r in rows if r.role == "user" and r.turn is not last]
+    known = statements(Message("user", r.text) for r in earlier if r.sent.state != "masked")
+    facts = (best_match(ask, known) for ask in clauses(last.text) if is_question(ask))
+    sent = "".join("\n".join(message.text for message in last.messages).rsplit(last.text or " ", 1))
+    words = keywords(sent)
+    return any(f and f.text not in sent and not _holds(words, f.text, set()) for f in facts)
+
+
+def _is_a_trim(gap: list[Row], rows: list[Row], talk: list[Turn]) -> bool:
+    """Each turn reached the next prompt and only later made room, or old turns are searched for."""
+    earlier = [row for row in rows if row.turn is not talk[-1]]
+    states = {row.sent.state for row in earlier if row.role == "user"}
+    if "kept" not in states and states & {"quoted", "summarised"}:
+        return True
+    following = dict(pairwise(turn for turn in talk if turn.answer and not turn.error))
+    for row in gap:
+        after = following.get(row.turn) if row.turn else None
+        after = following.get(after) if after and row.turn in after.beside else after
+        if after is None or after is talk[-1] or not _was_sent(row, after):
+            return False
+    return True
+
+
+def _was_sent(row: Row, turn: Turn) -> bool:
+    texts = {row.text.strip(), (row.stored.text or row.text).strip()}
+    if row.role == "assistant" and row.turn and row.turn.answer:
+        texts.add(row.turn.answer.key)
+    return any(text in message.text for message in reversed(turn.messages) for text in texts)

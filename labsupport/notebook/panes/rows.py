@@ -1,0 +1,50 @@
+"""The panes as data: one row for each message, with a cell for the store and one for the prompt."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from labsupport.conversation.transcript import Look, Turn
+
+State = Literal[
+    "kept",
+    "masked",
+    "quoted",  # word for word, inside another message
+    "summarised",  # its facts are inside another message
+    "omitted",  # a summariser read it, and kept nothing of it
+    "trimmed",
+    "stale",  # its turn was still under way when the prompt was built
+    "missing",
+    "extra",  # there, but not said in this session, or there once more
+    "blank",
+]
+
+
+@dataclass(slots=True)
+class Cell:
+    state: State = "blank"
+    position: int = 0  # counted from 1, in the store or the prompt
+    text: str | None = None  # if it is not the row's
+
+
+@dataclass(slots=True, eq=False)
+class Row:
+    role: str  # also "event" and "error"
+    text: str
+    turn: Turn | None = None
+    stored: Cell = field(default_factory=Cell)
+    sent: Cell = field(default_factory=Cell)
+    leaked_from: str | None = None
+    is_double: bool = False
+
+    def cell(self, pane: str) -> Cell:
+        return self.stored if pane == "stored" else self.sent
+
+
+@dataclass
+class Panes:
+    last: Turn | None
+    look: Look
+    rows: list[Row] = field(default_factory=list)
+    shuffled: dict[str, str] = field(default_factory=dict)  # by pane: how its order is wrong
+    malformed: list[str] = field(default_factory=list)  # what the prompt holds
+    leaked_aside: str | None = None  # the session whose text another call of the turn held

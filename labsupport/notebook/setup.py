@@ -1,0 +1,82 @@
+"""The first cell of every lesson."""
+
+import atexit
+import keyword
+import os
+import sys
+import tempfile
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+
+from IPython.core.getipython import get_ipython
+
+from labsupport import tokens
+from labsupport.bots import Spares
+from labsupport.deprecations import hide_legacy_notices
+from labsupport.environment import bot_environment
+from labsupport.errors import LabError
+from labsupport.model import Endpoint
+from labsupport.model.forwarding import chosen_model
+from labsupport.notebook import cell_advice
+from labsupport.notebook.bot import Bot
+from labsupport.notebook.folder import lab_folder
+from labsupport.stores import Stores
+
+
+class _Kernel:
+    """What lasts as long as the kernel, so that running the first cell again breaks no object."""
+
+    def __init__(self) -> None:
+        cleanup = ExitStack()
+        atexit.register(cleanup.close)
+        scratch = tempfile.TemporaryDirectory(prefix="amnesia-lab-", ignore_cleanup_errors=True)
+        self.folder = Path(cleanup.enter_context(scratch)).resolve()
+        self.endpoint = cleanup.enter_context(Endpoint(lambda p: chosen_model().respond(p)))
+        self.stores = cleanup.enter_context(ExitStack())
+        self.spares = Spares()
+        cleanup.callback(self.spares.close)
+
+    def save_bot(self, line: str, cell: str) -> None:
+        """%%bot NAME: save this cell as a program, and call it NAME."""
+        name = line.strip()
+        if not name.isidentifier() or keyword.iskeyword(name):
+            raise LabError(f"%%bot takes one Python name, as in `%%bot support`, not {name!r}.")
+        bot = Bot(self.folder / f"{name}.py", self.spares)
+        # The blank line stands for the %%bot line, so that an error names the cell's own line.
+        bot.file.write_text(f"\n{cell}", encoding="utf-8")
+        if shell := get_ipython():
+            shell.user_ns[name] = bot
+        bot.check_syntax()
+        bot.warm()
+
+
+_kernel = cache(_Kernel)
+
+
+def setup() -> Endpoint:
+    """Point this kernel at the lab's model and at empty stores. Returns the model's record."""
+    model, kernel = chosen_model(), _kernel()
+    kernel.endpoint.forget()
+    kernel.stores.close()
+    folder = Path(tempfile.mkdtemp(dir=kernel.folder))
+    stores = kernel.stores.enter_context(Stores(folder, os.environ))
+    _replace_environment(
+        bot_environment(kernel.endpoint.url, stores.redis_url, stores.database_url)
+    )
+    tokens.register()
+    hide_legacy_notices()
+    if (snippets := str(lab_folder() / "snippets")) not in sys.path:
+        sys.path.append(snippets)
+    if (shell := get_ipython()) and shell.extension_manager:
+        shell.register_magic_function(kernel.save_bot, "cell", "bot")
+        shell.extension_manager.load_extension(cell_advice.__name__)
+    print(f"Model: {model.description}.\n{stores.description}")
+    return kernel.endpoint
+
+
+def _replace_environment(wanted: dict[str, str]) -> None:
+    for name in os.environ.keys() - wanted.keys():
+        if not name.startswith("LAB_"):
+            del os.environ[name]
+    os.environ.update(wanted)

@@ -1,0 +1,53 @@
+"""The grade of an exercise, and the list of those passed."""
+
+from html import escape
+
+from labsupport.checks.table import processes_needed
+from labsupport.markup import BLUE, GREEN, Page, banner, folded, prose, table
+from labsupport.notebook import exercises
+from labsupport.notebook.bot import Bot, require_bot
+from labsupport.notebook.grading.findings import criteria, findings
+
+
+def grade(bot: Bot, name: str) -> Page:
+    """Judge a `%%bot` by its behaviour, on the checks that the exercise names and a short talk."""
+    require_bot(bot)
+    exercise = exercises.load(name)
+    found = findings(bot, exercise)
+    graded = f"Graded on: {', '.join(criteria(exercise))}."
+    if not found:
+        graded += _record(name)
+        return Page(banner(f"<b>✓ Passed.</b> {escape(graded)}", GREEN), f"Passed. {graded}")
+    bot.warm(processes_needed(exercise.checks))  # for the next try
+    html = "".join(
+        f'<p style="white-space:pre-wrap;margin:6px 0"><b>✗ {escape(finding.name)}.</b> '
+        f"{prose(f'{finding.evidence} {finding.cause}'.strip())}</p>"
+        for finding in found
+    )
+    text = "".join(f"\n{finding.name}: {finding.evidence} {finding.cause}" for finding in found)
+    if exercise.fold:
+        html, text = folded("What the grader found", html), ""
+    cell = "test" if found[0].name == "your test" else "bot"
+    advice = f"Edit the {cell}'s cell, run it, then grade again."
+    heading = banner(f"<b>Not yet.</b> {escape(graded)} {advice}", BLUE)
+    return Page(heading + html, f"Not yet. {graded}{text}")
+
+
+def _record(name: str) -> str:
+    try:
+        exercises.record_pass(name)
+    except OSError as error:
+        return f" Your progress could not be saved: {error}."
+    return ""
+
+
+def progress() -> Page:
+    """Which exercises have been passed in this folder."""
+    rows = []
+    for kind, are_lessons in (("Lessons", True), ("Incidents", False)):
+        names = [name for name in exercises.names() if name.isdigit() == are_lessons]
+        short = {name.rpartition("_")[2]: exercises.has_passed(name) for name in names}
+        passed = ", ".join(name for name in short if short[name]) or "none yet"
+        to_do = ", ".join(name for name in short if not short[name]) or "none"
+        rows.append({"Exercises": kind, "Passed": passed, "To do": to_do})
+    return table(rows)

@@ -1,0 +1,152 @@
+"""A chat box over the three panes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import ipywidgets as w
+
+from labsupport.model.forwarding import chosen_model
+from labsupport.notebook.bot import Bot, require_bot
+from labsupport.notebook.chat import Chat, check_message
+from labsupport.notebook.panes import drawing
+from labsupport.notebook.widgets import parts
+from labsupport.notebook.widgets.chat_box import ChatBox
+
+RESTART = "/restart"
+EMPTY = "<i>What was said, what is stored and what the model saw will appear here.</i>"
+
+
+@dataclass(frozen=True)
+class Step:
+    text: str | None  # None is a restart
+    session: str = ""
+    replica: str = "A"
+
+
+class Inspector(parts.Panel):
+    def __init__(
+        self,
+        bot: Bot,
+        controls: dict[str, w.Widget],
+        script: list[Step],
+        sessions: Sequence[str],
+        restart: bool,
+        replicas: bool,
+        side_by_side: bool,
+    ) -> None:
+        self.chat: Chat | None = None
+        self.controls = controls
+        self.session = parts.control("Session", sessions)
+        self.replica = parts.control("Replica", ["A", "B"])
+        self.status = parts.Status(f"Answers come from {chosen_model().description}.")
+        self.panes = w.HTML(EMPTY)
+        self._bot, self._source = bot, ""
+        self._steps: list[Step] = []
+        self._script, self._side_by_side = script, side_by_side
+        self._idle = parts.IdleTimer(self.stop)
+        actions = [parts.button("Play the script", self.play_script)] if script else []
+        actions += [parts.button("Kill and restart", self.restart)] if restart else []
+        actions.append(parts.button("Start over", lambda: self.play([])))
+        route = [self.session] * (len(sessions) > 1) + [self.replica] * replicas
+        top = parts.row(*controls.values(), *route, *actions)
+        super().__init__("the inspector", [top, ChatBox(self.say), self.status, self.panes])
+        parts.on_change(controls, lambda: self.play(self._steps))
+        self.session.observe(lambda _: self._look(), "value")
+
+    def say(self, text: str) -> None:
+        if not text.strip():
+            self.status.show("Type a message first.")
+            return
+        with self.status.busy("waiting for the bot"):
+            check_message(text)
+            self._do([Step(text, self.session.value, self.replica.value)])
+
+    def restart(self) -> None:
+        with self.status.busy("restarting the bot"):
+            self._do([Step(None)])
+
+    def play_script(self) -> None:
+        self.play(self._script)
+
+    def play(self, steps: list[Step]) -> None:
+        """Have this conversation from the beginning, under the current settings."""
+        with self.status.busy("playing the conversation"):
+            self._do(list(steps), anew=True)
+
+    def stop(self, why: str = "This inspector's bot was stopped.") -> None:
+        with self.status.busy("stopping the bot"):
+            self._close()
+            self._steps = []
+        self.status.show(f"{why} The next message starts a new conversation.")
+
+    def _look(self) -> None:
+        with self.status.busy("looking"):
+            self._do([])
+
+    def _do(self, steps: list[Step], anew: bool = False) -> None:
+        # An edited cell takes over the conversation, like a changed control.
+        if anew or self._source != self._bot.source:
+            self._close()
+        self._steps = steps if anew else [*self._steps, *steps]
+        if not self._steps:
+            self.panes.value = EMPTY
+            return
+        if not self.chat:
+            self.chat = Chat(self._bot.start, parts.values(self.controls))
+            self._source = self._bot.source
+        self._idle.restart()
+        self._catch_up(self.chat)
+        self._draw(self.chat, steps[-1].session if anew else "")
+
+    def _catch_up(self, chat: Chat) -> None:
+        """Take the steps that are still owed, which includes any that a failed start put off."""
+        for step in self._steps[len(chat.transcript.events) :]:
+            if step.text is None:
+                chat.restart()
+            else:
+                chat.say(step.text, step.session, step.replica, may_fail=True)
+
+    def _draw(self, chat: Chat, played_last: str) -> None:
+        if not self._side_by_side and played_last not in ("", self.session.value):
+            self.session.value = played_last  # which draws
+            return
+        shown = self.session.options if self._side_by_side else [self.session.value]
+        for session in shown:
+            chat.look(session)
+        self.panes.value = drawing.conversation(chat.transcript, shown, scroll=True)._repr_html_()
+
+    def _close(self) -> None:
+        self._idle.cancel()
+        if self.chat:
+            self.chat.close()
+        self.chat = None
+
+
+def inspector(
+    bot: Bot,
+    *,
+    controls: Mapping[str, Any] | None = None,
+    start: Mapping[str, Any] | None = None,
+    script: Sequence[str | tuple[str, ...]] = (),
+    sessions: Sequence[str] = ("ana",),
+    restart: bool = False,
+    replicas: bool = False,
+    side_by_side: bool = False,
+) -> Inspector:
+    """Chat with a `%%bot`, and see what was said, what is stored and what the model saw.
+
+    Each control sets the environment variable of its name, and plays the conversation again.
+    An item of the script is a text, (session, text), (session, text, replica) or "/restart".
+    """
+    require_bot(bot)
+    items = [(sessions[0], item) if isinstance(item, str) else item for item in script]
+    steps = [Step(None) if text == RESTART else Step(text, who, *to) for who, text, *to in items]
+    everyone = list(dict.fromkeys([*sessions, *(who for who, *_ in items)]))
+    made = {
+        name: parts.control(name, choices, (start or {}).get(name))
+        for name, choices in (controls or {}).items()
+    }
+    panel = Inspector(bot, made, steps, everyone, restart, replicas, side_by_side)
+    parts.close_on_rerun(bot.file.stem, panel.stop)
+    return panel

@@ -1,0 +1,117 @@
+"""The real wheel, unpacked away from the checkout, and the JupyterLab that it starts."""
+
+import configparser
+import json
+import os
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+import httpx
+import pytest
+
+from labsupport import content
+
+ROOT = Path(__file__).resolve().parents[2]
+pytestmark = pytest.mark.installs  # the build backend
+FIRST = "notebooks/00_start_here.ipynb"
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    build = [sys.executable, "-m", "uv", "build", "--wheel", "-p", sys.executable, "-o", folder]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+        wheel.extractall(folder / "site")
+    return folder / "site"
+
+
+@pytest.fixture
+def labsupport(site, tmp_path):
+    """Starts the wheel's command, for a user whose own python3 kernel is another Python."""
+    kernel = tmp_path / "jupyter/kernels/python3/kernel.json"
+    kernel.parent.mkdir(parents=True)
+    kernel.write_text(json.dumps({"argv": ["another-python"], "display_name": "Mine"}), "utf-8")
+    environment = os.environ | {
+        "PYTHONPATH": str(site),
+        "JUPYTER_DATA_DIR": str(tmp_path / "jupyter"),
+        "JUPYTER_CONFIG_DIR": str(tmp_path / "jupyter"),
+        "JUPYTER_PREFER_ENV_PATH": "0",
+        "JUPYTER_TOKEN": "secret",
+    }
+    main = "import sys; from labsupport.cli import main; sys.exit(main())"
+    started = []
+
+    def start(*args):
+        output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "errors": "replace"}
+        command = [sys.executable, "-c", main, *args]
+        started.append(subprocess.Popen(command, cwd=tmp_path, env=environment, **output))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
+
+
+def test_the_wheel_carries_the_whole_lab_and_no_more(site):
+    lab = site / "labsupport/_lab"
+    carried = {path.relative_to(lab).as_posix() for path in lab.rglob("*") if path.is_file()}
+    assert carried == set(content.lab_files(ROOT)) and {FIRST, "constraints.txt"} < carried
+    for folder in ("notebooks/incidents/", "notebooks/solutions/", "snippets/", "docs/"):
+        assert any(name.startswith(folder) for name in carried), folder
+    assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"labsupport"}
+
+
+def test_a_copy_runs_its_notebooks_with_the_checkouts_settings():
+    ours = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    theirs = configparser.ConfigParser()
+    theirs.read(content.shipped_files()["pytest.ini"], "utf-8")
+    assert theirs["pytest"]["addopts"] == ours["tool"]["pytest"]["ini_options"]["addopts"]
+
+
+def test_start_copies_the_lab_and_serves_it(labsupport, tmp_path):
+    server = labsupport("start", "--no-browser", "--allow-root", "--ip=127.0.0.1")
+    url = next(line for line in server.stdout if "http://127.0.0.1:" in line).split()[-1]
+    options = {"headers": {"Authorization": "token secret"}, "trust_env": False, "timeout": 300}
+    options["transport"] = httpx.HTTPTransport(retries=8)  # the port opens after it is printed
+    with httpx.Client(base_url=url.partition("/lab")[0], **options) as client:
+        assert FIRST in client.get("/").headers["location"]
+        assert client.get("/api/contents", headers={"Authorization": ""}).status_code == 403
+
+        kernel = client.get("/api/kernelspecs").json()["kernelspecs"]["python3"]
+        assert "another-python" not in kernel["spec"]["argv"]
+        viewers = client.get("/lab/api/settings/@jupyterlab/docmanager-extension:plugin").json()
+        default = viewers["schema"]["properties"]["defaultViewers"]["default"]
+        assert default == {"markdown": "Markdown Preview"}
+        assert client.get("/lab/api/news").json() == {"news": []}
+
+        def trusted():
+            cells = client.get(f"/api/contents/{FIRST}").json()["content"]["cells"]
+            return {cell["metadata"]["trusted"] for cell in cells if cell["cell_type"] == "code"}
+
+        assert trusted() == {True}
+        lesson = tmp_path / "amnesia-lab" / FIRST
+        lesson.write_bytes(lesson.read_bytes().replace(b"labsupport", b"edited"))
+        assert trusted() == {False}
+
+    assert "00_start_here.mine.ipynb" in labsupport("reset", "0").communicate()[0]
+    assert lesson.read_bytes() == (ROOT / FIRST).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["start", "--ip", "127.0.0.1"], "write --ip=VALUE"),
+        (["start", "jupyter/kernels/python3/kernel.json"], "Cannot copy the lab to"),
+        (["export"], "is not in a lab"),
+    ],
+)
+def test_bad_input_gets_a_sentence_and_makes_no_folder(labsupport, tmp_path, args, message):
+    process = labsupport(*args)
+    output = process.communicate(timeout=300)[0]
+    assert process.returncode and message in output and "Traceback" not in output
+    assert [path.name for path in tmp_path.iterdir()] == ["jupyter"]

@@ -1,0 +1,44 @@
+"""A fix that looks right in a demonstration is refused, with a reason to act on."""
+
+import pytest
+
+from exercises.half_fixes import HALF_FIXES
+from labsupport.notebook import exercises
+from labsupport.notebook.grading.findings import findings
+from lint_bot_cells import bot_cells
+from refresh_notebooks import NOTEBOOKS
+
+
+def edited(name, edits):
+    [notebook] = [*NOTEBOOKS.glob(f"{name}_*.ipynb"), *NOTEBOOKS.glob(f"incidents/{name}.ipynb")]
+    source = bot_cells(notebook)["exercise"]
+    for old, new in edits.items():
+        assert source.count(old) == 1, old
+        source = source.replace(old, new)
+    return source
+
+
+def test_every_exercise_has_half_fixes():
+    assert [name for name in HALF_FIXES if len(HALF_FIXES[name]) >= 3] == exercises.names()
+
+
+@pytest.mark.parametrize(("name", "fix"), [(n, fix) for n in HALF_FIXES for fix in HALF_FIXES[n]])
+def test_a_half_fix_is_refused(name, fix, make_bot, monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    refused_by, words, edits = HALF_FIXES[name][fix]
+    found = findings(make_bot(edited(name, edits)), exercises.load(name))
+    reasons = {each.name: f"{each.evidence} {each.cause}" for each in found}
+    assert words in reasons.get(refused_by, ""), reasons
+
+
+@pytest.mark.parametrize(
+    ("name", "edits"),
+    [
+        ("incident_1", {"lpush": "rpush"}),
+        ("incident_5", {'"assistant"': '"ai"', "[:surplus]": "[:-MAX_MESSAGES]"}),
+        ("incident_6", {"@lru_cache(maxsize=1000)\n": "", "LIKE ?": "= ?",
+                        'f"{session_id}/%"': "session_id", "/{date.today()}": ""}),
+    ],
+)  # fmt: skip
+def test_another_fix_of_an_incident_passes(name, edits, make_bot):
+    assert findings(make_bot(edited(name, edits)), exercises.load(name)) == []

@@ -1,0 +1,94 @@
+"""What was written against a release, or stored by it, works with today's labsupport."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import nbformat
+import pytest
+
+import labsupport as lab
+from labsupport.commands import copying
+from labsupport.notebook import exercises
+
+ROOT = Path(__file__).parents[1]
+RELEASES = ["e225be8"]
+SMALL_BOT = str(Path(__file__).with_name("small_bot.py"))
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request, tmp_path_factory):
+    """The release's files. Its package is in `old/`, and its lessons are in `lab/`."""
+    archive = subprocess.run(["git", "archive", request.param], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip("needs the history of the repository")
+    folder = tmp_path_factory.mktemp("release")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder / "old", filter="data")
+    run_old(folder, "from labsupport.install.copying import update; update(Path('lab'))")
+    return folder
+
+
+def run_old(release, code, cwd=""):
+    environment = os.environ | {"PYTHONPATH": str(release / "old"), "LAB_PROGRESS": "on"}
+    start = "from pathlib import Path; import labsupport as lab; assert 'old' in lab.__file__\n"
+    command = [sys.executable, "-c", start + code]
+    return subprocess.check_output(command, cwd=release / cwd, env=environment, encoding="utf-8")
+
+
+def code_of(notebook):
+    cells = nbformat.read(notebook, as_version=4).cells if notebook.exists() else []
+    return [cell.source for cell in cells if cell.cell_type == "code"]
+
+
+def test_its_notebooks_run(release):
+    """Those whose code is still today's are run, strictly, by the rest of the suite."""
+    old = [file.relative_to(release / "lab") for file in release.glob("lab/**/*.ipynb")]
+    changed = [name for name in old if code_of(release / "lab" / name) != code_of(ROOT / name)]
+    assert len(old) > 10 and changed
+    command = [sys.executable, "-m", "pytest", "--nbval-lax", "--nbval-current-env", "-q"]
+    command += ["-o", "addopts=", "--nbval-kernel-startup-timeout=180", *changed]
+    run = subprocess.run(command, cwd=release / "lab", capture_output=True, encoding="utf-8")
+    assert run.returncode == 0, run.stdout
+
+
+def test_its_public_names_keep_their_arguments(release):
+    listing = """import inspect, json
+print(json.dumps({name: list(inspect.signature(getattr(lab, name)).parameters)
+                  for name in lab.__all__ if name != "LabError"}))"""
+    old = json.loads(run_old(release, listing))
+    start = "import labsupport as lab\n"
+    new = json.loads(subprocess.check_output([sys.executable, "-c", start + listing]))
+    assert old and {name: new[name][: len(old[name])] for name in old} == old
+
+
+def test_a_report_keeps_its_fields_and_verdicts(release):
+    old = json.loads(run_old(release, f"print(lab.diagnose({SMALL_BOT!r}).to_json())"))
+    new = json.loads(lab.diagnose(SMALL_BOT).to_json())
+    assert (new["version"], new["bot"]) == (old["version"], old["bot"])
+    for before, now in zip(old["checks"], new["checks"], strict=True):
+        assert before.keys() <= now.keys()
+        assert all(before[field] == now[field] for field in ("name", "status", "lesson"))
+
+
+def test_its_progress_and_exercise_files_open(release, monkeypatch):
+    run_old(release, "from labsupport.lessons.exercises import *; record_pass('03')", "lab")
+    monkeypatch.chdir(release / "lab")
+    monkeypatch.delenv("LAB_PROGRESS")
+    assert "Lessons | 03 |" in repr(lab.progress())
+    assert all(exercises.load(name).hints for name in exercises.names())
+
+
+def test_its_copy_of_the_lab_upgrades_and_keeps_the_learners_work(release):
+    run_old(release, "from labsupport.install.copying import update; update(Path('upgraded'))")
+    folder = release / "upgraded"
+    (folder / "docs/checker.md").write_text("Mine.", encoding="utf-8")
+    [note] = copying.update(folder)
+    assert note.startswith("Kept your docs/checker.md")
+    assert (folder / "docs/checker.md").read_text(encoding="utf-8") == "Mine."
+    name = "notebooks/solutions/09.toml"
+    assert (folder / name).read_bytes() == (ROOT / name).read_bytes()
