@@ -86,9 +86,9 @@ def test_its_progress_and_exercise_files_open(release, monkeypatch):
 def test_its_copy_of_the_lab_upgrades_and_keeps_the_learners_work(release):
     run_old(release, "from labsupport.install.copying import update; update(Path('upgraded'))")
     folder = release / "upgraded"
-    (folder / "docs/checker.md").write_text("Mine.", encoding="utf-8")
+    (folder / "snippets/test_memory.py").write_text("Mine.", encoding="utf-8")
     [note] = copying.update(folder)
-    assert note.startswith("Kept your docs/checker.md")
-    assert (folder / "docs/checker.md").read_text(encoding="utf-8") == "Mine."
+    assert note.startswith("Kept your snippets/test_memory.py")
+    assert (folder / "snippets/test_memory.py").read_text(encoding="utf-8") == "Mine."
     name = "notebooks/solutions/09.toml"
     assert (folder / name).read_bytes() == (ROOT / name).read_bytes()

@@ -49,7 +49,7 @@ def talk(make_bot):
     ("source", "last", "first_message", "line"),
     [
         (WINDOW, "Thanks.", "trimmed", "Trimmed: the prompt leaves out 6 messages"),
-        (SUMMARY, QUESTION, "quoted", "Left out of the summary: 5 messages."),
+        (SUMMARY, QUESTION, "quoted", "Left out of the summary: 7 messages."),
         (OWN_WORDS, QUESTION, "summarised", "Summarised: 1 message."),
         (MASKS, QUESTION, "masked", "Masked: 1 message."),
     ],

@@ -23,7 +23,7 @@ class Clues:
         """RunnableWithMessageHistory saves in a listener, whose errors are only logged."""
         if isinstance(record.args, tuple) and len(record.args) == 3:
             listener, event, error = map(str, record.args)
-            if listener.endswith("RootListenersTracer") and event == "on_chain_end":
+            if listener.endswith("RootListenersTracer") and event.endswith("_end"):
                 self._found["failed_save"] = error[:300]
         return True
 

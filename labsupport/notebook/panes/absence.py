@@ -37,7 +37,8 @@ def explain(rows: list[Row], talk: list[Turn], notes: dict[str, str]) -> None:
             cell.state = "missing" if cell.state == "omitted" else cell.state
     elif gap and _is_a_trim(gap, rows, talk):
         for row in gap:
-            row.sent.state = "missing" if row.stored.state == "missing" else "trimmed"
+            is_gone = row.stored.state in ("missing", "omitted", "summarised")
+            row.sent.state = "missing" if is_gone else "trimmed"
 
 
 def _find_in_notes(

@@ -109,7 +109,7 @@ def test_a_click_after_the_end_changes_nothing(race):
 
 def test_changing_a_control_in_mid_race_kills_the_bot_and_starts_over(race):
     click(race, "12")
-    folder = str(race.chat._folder.resolve())
+    folder = str(race.chat.engine.folder.resolve())
     [bot] = [p for p in psutil.Process().children() if p.status() != "zombie" and p.cwd() == folder]
 
     race.controls["LOCK"].value = "local"
