@@ -34,7 +34,7 @@ def _odd_ids() -> list[tuple[str, str]]:
     # Wildcards and a bare prefix come last, when there is something for them to match.
     groups = [
         [f"Ana{a}", f"ana{a}"],
-        [f"ana{sign}{b}" for sign in ("-", ".", ":", "+", "/", "", "_", "*")],
+        [f"ana{sign}{b}" for sign in ("-", ".", ":", "+", "/", " ", "", "_", "*")],
         [f"{c * 5}1", f"{c * 5}2", c * 5, f"{d * 25}1", f"{d * 25}2"],
         [f"zo{letter}{e}" for letter in ("ë", "é", "e", "李", "王")],
         # The first turn of the short id is for a long one to find, and the second finds them.

@@ -4,7 +4,7 @@ import re
 
 from labsupport.model.prompt import Message
 from labsupport.model.statements import NUMBER, RECALLED, statements
-from labsupport.model.words import HAN, clauses, is_question, keywords
+from labsupport.model.words import HAN, clauses, is_not_english, is_question, keywords
 
 NOT_TOLD = "I'm sorry, you haven't told me that."
 CANNOT_MATCH = (
@@ -27,9 +27,12 @@ _KINDS = keywords(
     "order phone postcode age budget address item shelf model style size locker ticket card "
     "account 订单 电话 预算"
 )
-_UNIT = re.compile(r"(?i)\d+ ?(%|[ap]m|st|nd|rd|th|(minute|hour|day|week|month|litre|cm|kg)s?)\b")
+_UNIT = re.compile(
+    r"(?i)\d{1,9} ?(%|[ap]m|st|nd|rd|th|(minute|hour|day|week|month|litre|cm|kg)s?)\b"
+)
 _GIVES_NAME = re.compile(
-    r"(?i:\b(I'm|I am|call me|this is)) [A-Z]|^(?i:i'?m|i am) [^\W\d]+\W*$|我叫"
+    r"(?i:\b(I'm|I am|call me|this is)) [A-Z]|我叫"
+    r"|^(?i:((hi|hey|hello)\W+)?(i'?m|i am)) [^\W\d]+\W*$"
 )
 _GIVES_AGE = re.compile(r"(?i)\b(i'?m|i am|you are|you're|i turned) \d{1,3}\b(?! [a-z]{4,})")
 _OTHERS_NAME = re.compile(r"(?i)(?:'s|(\bmy (?!first|last|full|family)\w+)) name\b")
@@ -48,8 +51,9 @@ _NUMBER_IN_WORDS = re.compile(
 )
 _NAME = re.compile(
     r"(?i:\b(name|call(ed)?|named|i'?m|i am|this is|it's|here|speaking|go by)\b)"
-    rf"|\s(?!I\b|\w+day\b)[A-Z]|[{HAN}]|^\W*(?!(?i:hi|hello|hey|ok|okay|yes|no|thanks)\b)\w+\W*$"
+    rf"|\s(?!I\b|\w+day\b)[A-Z]|[{HAN}]"
 )
+_COURTESY = re.compile(r"(?i)\b(hi|hello|hey|ok|okay|yes|no|thanks)\b")
 _ABOUT_THE_TALK = re.compile(r"(?i)\b(say|said|tell|told|ask\w*|wr[io]te|message|repeat)\b|说了")
 _TALK_WORDS = keywords("ask write wrote message question thing last first before previous 刚才说")
 _SECOND_PERSON = {
@@ -73,7 +77,8 @@ def answer(questions: list[str], latest: Message, messages: list[Message]) -> st
     if _ABOUT_THE_TALK.search(asks[-1]) and _topics(asks[-1]) <= _TALK_WORDS and (spoken or known):
         return _retell((spoken or known)[0 if "first" in asks[-1].lower() else -1])
     replies = [m for m in earlier if m.role == "assistant" and RECALLED not in m.text]
-    lacks = not (corrected or spoken) or all(_plainly_lacks(a, corrected, replies) for a in asks)
+    told = [statement for statement in corrected if statement.role != "system"]
+    lacks = not (told or spoken) or all(_plainly_lacks(ask, told, replies) for ask in asks)
     reply = NOT_TOLD if lacks else CANNOT_MATCH
     return _IN_CHINESE[reply] if re.search(f"[{HAN}]", latest.text) else reply
 
@@ -115,7 +120,9 @@ def _may_hold(ask: str, text: str) -> bool:
         return bool(NUMBER.search(text) or _NUMBER_IN_WORDS.search(text))
     if _WANTS_TIME.search(ask):
         return bool(NUMBER.search(text) or _TIME.search(text))
-    return bool(_NAME.search(text)) if _WANTS_NAME.search(ask) else True
+    if _WANTS_NAME.search(ask):
+        return bool(_NAME.search(text)) or is_not_english(_COURTESY.sub("", text))
+    return True
 
 
 def _plainly_lacks(ask: str, known: list[Message], replies: list[Message]) -> bool:
@@ -147,5 +154,5 @@ def _retell(fact: Message) -> str:
         return f"你说过，{text.replace('我', '你')}"
     text = re.sub(r"(?i)^(hi|hello|hey|actually|sorry|also|and|oh)\b\W*(?=\w)", "", text)
     text = _FIRST_PERSON.sub(lambda word: _SECOND_PERSON.get(word[0].lower(), word[0]), text)
-    text = re.sub(r"^(The|An?|It|Our|We|Order|Please|This)\b", lambda w: w[0].lower(), text)
+    text = re.sub(r"^(The|An?|It|Our|We|Order|Please|This|When)\b", lambda w: w[0].lower(), text)
     return f"{RECALLED}{text.rstrip('.!')}."

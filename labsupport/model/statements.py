@@ -11,12 +11,17 @@ SUMMARY = "The customer said: "
 PERSONAL = re.compile(r"\b(i(?!\.e)|im|my|me|we|our)\b|我", re.IGNORECASE)
 NUMBER = re.compile(r"(?<![\w-])[\w-]{0,40}\d[\w-]*|\d+", re.ASCII)
 
-_MESSAGE_REPR = re.compile(r"(Human|AI|System|Tool)Message\(content=(['\"])(.*?)(?<!\\)\2[^)]*\)")
+_MESSAGE_REPR = re.compile(
+    r"(Human|AI|System|Tool)Message\(content=(['\"])((?:(?!Message\().)*?)(?<!\\)\2"
+    r"(?:(?!Message\()[^)])*+\)"
+)
 _NOTE = re.compile(r"\d|^[^:]{1,40}: \S|\b(customer|user)('s \w+( \w+)? is| (live|like|prefer)s)\b")
+_OF_THE_CUSTOMER = re.compile(r"(?i)\b(i(?!\.e)|im|my|me|customer|user)\b|我|: |\d{3}")
 _CORRECTION = re.compile(
     r"(?:(?:sorry|oops|no|actually|wait|typo|correction)\W{1,3}){0,3}"
-    r"(?:i meant?|make that|(?:it|that) should be|(?<=\W)(?:it|that)(?:'s| is| was)(?= \S*\d))"
-    r" (?P<new>[^\s,]+(?: [^\s,]+){0,2}?)(?:,? not (?P<old>\S+?))?[.!]*",
+    r"(?:i meant? |make that |(?:it|that) should be "
+    r"|(?<=\W)(?:(?:it|that)(?:'s| is| was) (?=\S*\d)|(?=\d+[.!]*$)))"
+    r"(?P<new>[^\s,]+(?: [^\s,]+){0,2}?)(?:,? not (?P<old>\S+?))?[.!]*",
     re.IGNORECASE,
 )
 _LAST_VALUE = re.compile(r".*\b(?:is|am|i'm|in|at|called|named) (.+?)[.!]*", re.IGNORECASE)
@@ -59,7 +64,10 @@ def _statements_in(message: Message) -> Iterator[Message]:
             is_statement = True
         # "Where is order 4417?" tells something too.
         if is_statement and (not is_question(sentence) or NUMBER.search(sentence)):
-            yield Message("user", sentence.removeprefix(RECALLED).removeprefix("- "))
+            # "We are open 9 to 5" can answer a question, but the customer did not say it.
+            is_rule = message.role == "system" and not _OF_THE_CUSTOMER.search(sentence)
+            text = sentence.removeprefix(RECALLED).removeprefix("- ")
+            yield Message("system" if is_rule else "user", text)
     for sentence in sentences(summarised.replace(SUMMARY, "")):
         if not sentence.endswith(":"):
             yield Message("user", sentence)

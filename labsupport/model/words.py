@@ -14,8 +14,8 @@ _FILLER = frozenset(
 )
 _HAN_FILLER = re.compile("什么|多少|记得|告诉|请问|你好|[我你您的是吗呢了还哪谁啊在]")
 _OPENER = (
-    r"(?:wh(?:ats?|ere|en|ich|o|y)|how|(?:do|did|can|could|will|would) (?:you|u)|did i"
-    r"|(?:please |pls )?(?:(?:remind|tell) me|repeat|recall))\b"
+    r"(?:wh(?:ats?|ere|ich|o|y)|when(?! (?:i|we|it|the|my)\b)|how|(?:do|did|can|could|will|would) (?:you|u)|did i"
+    r"|(?:please |pls )?(?:(?:remind|tell) me|repeat|recall|(?:say|read) (?:back|my)))\b"
 )
 _QUESTION = re.compile(rf"[?？]\W{{0,9}}$|什么|多少|[吗哪谁]|^\W*{_OPENER}", re.IGNORECASE)
 _QUESTION_BEGINS = re.compile(
@@ -31,6 +31,12 @@ def sentences(text: str) -> list[str]:
 
 def is_question(sentence: str) -> bool:
     return _QUESTION.search(sentence) is not None
+
+
+def is_not_english(text: str) -> bool:
+    """Words, and none of English's small ones: a bare name, or another language."""
+    words = re.findall(r"[^\W\d]+", text.lower())
+    return bool(words) and _FILLER.isdisjoint(words)
 
 
 def clauses(text: str) -> list[str]:

@@ -83,6 +83,10 @@ HALF_FIXES = {
     "04": {
         "a wider window": ("retention", "lacked it", {WINDOW: 'state["messages"][:-19]'}),
         "no limit": ("prompt size", "400 tokens", {WINDOW: "[]"}),
+        "a summary whose own prompt is too large": ("prompt size", "a request for a summary", {
+            "middleware=[": "middleware=[__import__('langchain.agents.middleware', fromlist='*')"
+            ".SummarizationMiddleware(ChatOpenAI(), trigger=('messages', 10), "
+            "keep=('messages', 4)), ", WINDOW: "[]"}),
         "the same window, only sent": ("retention", "lacked it", sending("m[-9:]")),
         "the oldest in place of the newest": ("retention", "newest turns", sending(
             "m[:-1][:8] + m[-1:]")),
@@ -128,6 +132,8 @@ HALF_FIXES = {
         "hash()": ("restart", "killed", {NAME: "hash(session_id)"}),
         "no cut": ("isolation", "in case", {"[:40]": ""}),
         "a slash replaced": ("isolation", "punctuation", {NAME: 'session_id.replace("/", "_")'}),
+        "a hash without the spaces": ("isolation", "punctuation", {
+            NAME: HASH('session_id.replace(" ", "").encode()')}),
         "quoted": ("session ids", "too long", {
             NAME: "__import__('urllib.parse').parse.quote(session_id, safe='')"}),
     },

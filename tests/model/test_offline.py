@@ -19,6 +19,8 @@ def reply(*texts, **options):
         (["I'm Ana", "my dog is called Rex"], "What's my name?", "you're Ana"),
         (["my dog is called Rex", "I'm Ana"], "what is my dog's name", "your dog is called Rex"),
         (["I'm Ana", "My dog's name is Rex"], "Who am I?", "you're Ana"),
+        (["hey im ana"], "what is my name", "you're ana"),
+        (["When I ordered I got number 4417"], "Say my order number", "me that when you ordered"),
         (["I live in Porto."], "Where do I live?", "you live in Porto"),
         (["My budget is 80.", "Sorry, my budget is 90."], "Remind me of my budget", "is 90."),
         (["My order number is 4417, can you check it?"], "What is my order number?", "is 4417."),
@@ -75,6 +77,8 @@ def test_has_not_been_told_what_the_prompt_plainly_lacks(statement, question):
         ("I can spend eighty euros.", "What is my budget?"),
         ("I was born in 1990.", "How old am I?"),
         ("It came on Monday.", "When did the kettle arrive?"),
+        ("ana smith", "What is my name?"),
+        ("Ich heiße anna", "What is my name?"),
         ("Ana here.", "What is my name?"),
         ("I love blue.", "What is my favourite colour?"),
         ("Mein Paket kam kaputt an.", "Was ist passiert?"),
@@ -89,6 +93,7 @@ def test_says_so_when_it_only_cannot_match(statement, question):
     ("said", "question", "answer"),
     [
         (["Sorry, I meant 4471."], "What is my order number?", "your order number is 4471"),
+        (["no wait, 4471"], "What is my order number?", "your order number is 4471"),
         (["I am Ana.", "oops, it's 4471"], "What is my order number?", "number is 4471"),
         (["I am 34.", "I meant 4471, not 4417."], "What is my order number?", "number is 4471"),
         (["I am 34.", "Sorry, I meant 43."], "What is my order number?", "number is 4417"),
@@ -104,6 +109,11 @@ def test_a_correction_replaces_the_value_that_it_corrects(said, question, answer
         .text.rstrip(".")
         .endswith(answer.rstrip("."))
     )
+
+
+def test_the_rules_of_the_shop_are_not_what_the_customer_said():
+    rules = Message("system", "We are open 9 to 5. Our refunds take 2 weeks.")
+    assert respond(Prompt((rules, Message("user", "What is my order number?")))).text == NOT_TOLD
 
 
 def test_a_bot_that_may_summarise_gets_an_answer_and_no_summary():

@@ -55,12 +55,19 @@ def _of_the_bot(trial: Trial, exercise: Exercise) -> list[Finding]:
         except BotRaised as error:
             name, verdict = "conversation", crashed(trial.steady(str(error)))
         found = [Finding(name, verdict.evidence, verdict.cause)] if verdict else []
-    most = exercise.max_prompt_tokens
-    if most and any(call.prompt.tokens > most for turn in trial.turns for call in turn.calls):
-        found.append(
-            Finding("prompt size", f"A prompt was larger than the budget of {most} tokens.")
-        )
+    if evidence := _over_budget(trial, exercise.max_prompt_tokens):
+        found.append(Finding("prompt size", evidence))
     return found
+
+
+def _over_budget(trial: Trial, most: int | None) -> str | None:
+    calls = [(turn, call) for turn in trial.turns for call in turn.calls]
+    too_large = [call is turn.answer for turn, call in calls if most and call.prompt.tokens > most]
+    if not too_large:
+        return None
+    evidence = f"A prompt was larger than the budget of {most} tokens."
+    beside = " It was not the answer's, but another call's, such as a request for a summary."
+    return evidence if any(too_large) else evidence + beside
 
 
 def _demands(
