@@ -33,7 +33,8 @@ def check(trial: Trial) -> Verdict:
         if alone.status != "pass":
             return alone
         if verdict_of(trial, "replicas").status != "pass":
-            return passed(f"{alone.evidence} Two processes were not tried: they need replicas.")
+            untried = "Two processes were not tried, since the replicas check does not pass."
+            return passed(f"{alone.evidence} {untried}")
         both = _overlap_on(trial, "B")
     except BotRaised as error:
         return crashed(trial.steady(str(error)), _SHARED)

@@ -14,7 +14,8 @@ _FILLER = frozenset(
 )
 _HAN_FILLER = re.compile("什么|多少|记得|告诉|请问|你好|[我你您的是吗呢了还哪谁啊在]")
 _OPENER = (
-    r"(?:wh(?:ats?|ere|ich|o|y)|when(?! (?:i|we|it|the|my)\b)|how|(?:do|did|can|could|will|would) (?:you|u)|did i"
+    r"(?:wh(?:ats?|ere|ich|o|y)|when(?! (?:i|we|it|the|my)\b)|how"
+    r"|(?:do|did|can|could|will|would) (?:you|u)|did i"
     r"|(?:please |pls )?(?:(?:remind|tell) me|repeat|recall|(?:say|read) (?:back|my)))\b"
 )
 _QUESTION = re.compile(rf"[?？]\W{{0,9}}$|什么|多少|[吗哪谁]|^\W*{_OPENER}", re.IGNORECASE)
