@@ -5,6 +5,7 @@ python3 start.py bench [NAME ...]     docs/performance.md gives the method of ea
 
 import argparse
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import bench_jupyter
 import labsupport as lab
@@ -27,6 +29,7 @@ from labsupport.environment import bot_environment
 from labsupport.model import Endpoint
 from labsupport.notebook import exercises
 from labsupport.notebook.bot import Bot
+from labsupport.notebook.grading import learners_test
 from labsupport.stores import Stores
 from lint_bot_cells import bot_cells
 from refresh_notebooks import NOTEBOOKS
@@ -146,12 +149,32 @@ def diagnose() -> Iterator[Figure]:
 def grade() -> Iterator[Figure]:
     for name in exercises.names():
         exercise, pairs = exercises.load(name), []
-        with saved(exercise.solution) as bot:
+        with saved(exercise.solution) as bot, solved_project(exercise):
             for _ in range(3):
                 cold = cold_start(bot)
                 wait_for_spares(bot, processes_needed(exercise.checks))
-                pairs.append((seconds(lab.grade, bot, name), cold))
+                pairs.append((seconds(passing_grade, bot, name), cold))
         yield Figure(f"Grading {name} again", 1, pairs)
+
+
+def passing_grade(bot: Bot, name: str) -> None:
+    """A grade that stops at a finding would be timed as too fast."""
+    if not (text := repr(lab.grade(bot, name))).startswith("Passed"):
+        sys.exit(f"The solution of {name} does not pass. {text}")
+
+
+@contextmanager
+def solved_project(exercise: exercises.Exercise) -> Iterator[None]:
+    """The files that lesson 09 saves, with the test that its solution gives in a comment."""
+    files = bot_cells(NOTEBOOKS / "09_tests_that_catch_it.ipynb", "%%file_in_project ")
+    files["pytest.ini"] = "[pytest]\naddopts = --disable-plugin-autoload"
+    if exercise.test:
+        files[exercise.test] = "\n".join(re.findall(r"(?m)^#(?: {5}(.*))?$", exercise.solution))
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in files.items():
+            Path(folder, name).write_text(text, encoding="utf-8")
+        with patch.object(learners_test, "project_folder", lambda: Path(folder)):
+            yield
 
 
 def growth() -> Iterator[Figure]:

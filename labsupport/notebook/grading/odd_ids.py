@@ -18,6 +18,9 @@ def check(trial: Trial) -> Verdict | None:
         advice = _ADVICE * (turn.oddity != OVERLAP)
         return failed(f"The grader tried {turn.oddity}, and the bot raised {error}", advice)
     for told in {turn.session: turn for turn in odd}.values():
+        if trial.say(trial.script.question(told)).holds(told):
+            continue
+        # A later check may have lost it in a way that this exercise allows.
         before = trial.say(trial.script.fact(told.session, "ticket"))
         if not trial.say(trial.script.question(before)).holds(before):
             return failed(f"The grader tried {told.oddity}, and one kept no history.", _ADVICE)
