@@ -55,19 +55,20 @@ def _of_the_bot(trial: Trial, exercise: Exercise) -> list[Finding]:
         except BotRaised as error:
             name, verdict = "conversation", crashed(trial.steady(str(error)))
         found = [Finding(name, verdict.evidence, verdict.cause)] if verdict else []
-    if evidence := _over_budget(trial, exercise.max_prompt_tokens):
+    most = exercise.max_prompt_tokens
+    if most and (evidence := _over_budget(trial, most)):
         found.append(Finding("prompt size", evidence))
     return found
 
 
-def _over_budget(trial: Trial, most: int | None) -> str | None:
-    calls = [(turn, call) for turn in trial.turns for call in turn.calls]
-    too_large = [call is turn.answer for turn, call in calls if most and call.prompt.tokens > most]
-    if not too_large:
-        return None
+def _over_budget(trial: Trial, most: int) -> str | None:
     evidence = f"A prompt was larger than the budget of {most} tokens."
-    beside = " It was not the answer's, but another call's, such as a request for a summary."
-    return evidence if any(too_large) else evidence + beside
+    if any(turn.prompt_tokens > most for turn in trial.turns):
+        return evidence
+    if any(call.prompt.tokens > most for turn in trial.turns for call in turn.calls):
+        beside = "It was not the answer's, but another call's, such as a request for a summary."
+        return f"{evidence} {beside}"
+    return None
 
 
 def _demands(
