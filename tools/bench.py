@@ -5,7 +5,6 @@ python3 start.py bench [NAME ...]     docs/performance.md gives the method of ea
 
 import argparse
 import os
-import re
 import statistics
 import subprocess
 import sys
@@ -17,7 +16,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import bench_jupyter
 import labsupport as lab
@@ -29,8 +27,8 @@ from labsupport.environment import bot_environment
 from labsupport.model import Endpoint
 from labsupport.notebook import exercises
 from labsupport.notebook.bot import Bot
-from labsupport.notebook.grading import learners_test
 from labsupport.stores import Stores
+from lesson_09_project import project, solutions_test
 from lint_bot_cells import bot_cells
 from refresh_notebooks import NOTEBOOKS
 
@@ -165,16 +163,14 @@ def passing_grade(bot: Bot, name: str) -> None:
 
 @contextmanager
 def solved_project(exercise: exercises.Exercise) -> Iterator[None]:
-    """The files that lesson 09 saves, with the test that its solution gives in a comment."""
-    files = bot_cells(NOTEBOOKS / "09_tests_that_catch_it.ipynb", "%%file_in_project ")
-    files["pytest.ini"] = "[pytest]\naddopts = --disable-plugin-autoload"
-    if exercise.test:
-        files[exercise.test] = "\n".join(re.findall(r"(?m)^#(?: {5}(.*))?$", exercise.solution))
-    with tempfile.TemporaryDirectory() as folder:
-        for name, text in files.items():
-            Path(folder, name).write_text(text, encoding="utf-8")
-        with patch.object(learners_test, "project_folder", lambda: Path(folder)):
-            yield
+    if not exercise.test:
+        yield
+        return
+    with project() as folder, Endpoint() as model:
+        # The test imports the bot, whose client needs the settings that a kernel has.
+        os.environ.update(bot_environment(model.url, "", ""))
+        (folder / exercise.test).write_text(solutions_test(exercise), encoding="utf-8")
+        yield
 
 
 def growth() -> Iterator[Figure]:

@@ -1,20 +1,18 @@
 """Exercise 09 is passed by a fixed bot together with a test that tells it from a broken one."""
 
-import re
-
 import pytest
 
 from labsupport.notebook import exercises
 from labsupport.notebook.grading import learners_test
 from labsupport.notebook.grading.findings import findings
+from lesson_09_project import solutions_test
 
 ASSERTION = 'assert "4417" in spy.prompts[-1]'
 
 
 def test_the_solutions_bot_and_test_pass(lesson_09, make_bot):
     exercise = exercises.load("09")
-    in_comment = re.findall(r"^#(?: {5}(.*))?$", exercise.solution, re.MULTILINE)
-    lesson_09.write_text("\n".join(in_comment), encoding="utf-8")
+    lesson_09.write_text(solutions_test(exercise), encoding="utf-8")
     assert findings(make_bot(exercise.solution), exercise) == []
 
 
