@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sqlite3
+import threading
 import warnings
 from collections.abc import Callable
 from contextlib import contextmanager, nullcontext
@@ -137,10 +138,12 @@ class Tripwire:
         import psycopg
         import redis
         from langchain_openai import ChatOpenAI
+        from langgraph.checkpoint.sqlite import SqliteSaver
 
         self._point, self._signal, self._parent = point, signal, parent
         self._commands: int | None = None
         self._tripped = False
+        self._between_writes = threading.RLock()
         model: Any = ChatOpenAI
         generate, agenerate, connect = model._generate, model._agenerate, sqlite3.connect
 
@@ -157,7 +160,13 @@ class Tripwire:
             connection.set_trace_callback(lambda statement: self._count())
             return connection
 
+        @contextmanager
+        def whole_write(*args: Any, cursor: Any = SqliteSaver.cursor, **kwargs: Any) -> Any:
+            with self._between_writes, cursor(*args, **kwargs) as opened:
+                yield opened
+
         model._generate, model._agenerate = watched, awatched
+        setattr(SqliteSaver, "cursor", whole_write)  # noqa: B010
         vars(sqlite3)["connect"] = vars(sqlite3.dbapi2)["connect"] = traced
         self._count_calls(redis.connection.AbstractConnection, "send_packed_command")
         self._count_calls(psycopg.Cursor, "execute", "executemany")
@@ -171,7 +180,9 @@ class Tripwire:
             raise_signal(self._signal)  # to this thread, which os.kill would let run on
 
     def _answered(self, result: Any) -> Any:
-        self.reach(AFTER_MODEL)
+        # A stock saver writes in the background, and a pause inside a write locks the whole file.
+        with self._between_writes:
+            self.reach(AFTER_MODEL)
         self._commands = 0
         return result
 
