@@ -4,28 +4,55 @@ Needs: pip install "psycopg[binary]"
 """
 
 import os
-import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
+
+EXPECTED = "DATABASE_URL must be sqlite:///FILE or postgresql://HOST/DATABASE."
 
 
-def database_url() -> str:
-    """DATABASE_URL without SQLAlchemy's driver name, and with a SQLite path made absolute."""
-    url = re.sub(r"^(\w+)\+\w+:", r"\1:", os.environ.get("DATABASE_URL") or "sqlite:///memory.db")
+def database_url(url: str | None = None) -> str:
+    """DATABASE_URL, or `url`, as libpq takes it, or with an absolute SQLite path."""
+    url = url or os.environ.get("DATABASE_URL") or "sqlite:///memory.db"
     if url.startswith(("postgresql://", "postgres://")):
         return url
-    path = url.removeprefix("sqlite:///").partition("?")[0]
-    if not url.startswith("sqlite:///") or path in ("", ":memory:"):
-        raise ValueError("DATABASE_URL must be sqlite:///FILE or postgresql://HOST/DATABASE.")
-    return f"sqlite:///{Path(path).resolve()}"
+    parts = urlsplit(url, allow_fragments=False)
+    kind, options = parts.scheme.partition("+")[0], dict(parse_qsl(parts.query))
+    if kind in ("postgresql", "postgres"):
+        if "ssl" in options:  # asyncpg's name for it
+            mode = options.pop("ssl").lower()
+            options["sslmode"] = {"true": "require", "false": "disable"}.get(mode, mode)
+        options.pop("prepared_statement_cache_size", None)
+        query = f"?{urlencode(options, quote_via=quote)}" if options else ""
+        return f"postgresql://{parts.netloc}{parts.path}{query}"
+    if kind != "sqlite" or not url.startswith(f"{parts.scheme}:///"):
+        raise ValueError(EXPECTED)
+    path = str(_file(parts.path[1:], options))
+    return "sqlite:///" + path.replace("%", "%25").replace("?", "%3F")
 
 
-def sqlite_path() -> str | None:
-    url = database_url()
-    return url.removeprefix("sqlite:///") if url.startswith("sqlite:///") else None
+def sqlite_path(url: str | None = None) -> str | None:
+    url = database_url(url)
+    return unquote(url.removeprefix("sqlite:///")) if url.startswith("sqlite:///") else None
+
+
+def _file(written: str, options: dict[str, str]) -> Path:
+    """The file that SQLAlchemy opens for this URL."""
+    name = unquote(written)
+    if name.startswith("file:") and options.get("uri", "").lower() in ("true", "1", "yes", "on"):
+        name = unquote(urlsplit(name).path)
+    if name in ("", ":memory:") or options.get("mode") == "memory" or "vfs" in options:
+        raise ValueError(f"{EXPECTED} A database in memory forgets at each restart.")
+    meant, literal = Path(name).resolve(), Path(written).resolve()
+    # The first release of this file took the name literally, and its conversations must not vanish.
+    if literal != meant and literal.exists():
+        if meant.exists():
+            raise ValueError(f"DATABASE_URL could mean {meant} or {literal}. Move one away.")
+        return literal
+    return meant
 
 
 @contextmanager
