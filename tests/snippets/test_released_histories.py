@@ -1,0 +1,126 @@
+"""What the released history snippets stored is read whole, and continued, by today's."""
+
+import io
+import json
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+TODAY = ROOT / "snippets"
+RELEASES = ["e225be8"]
+FACT, QUESTION = "My order number is 4417. 我的订单 🫖", "What is my order number?"
+
+HISTORY = """
+import history_bot as bot
+SESSIONS = ["ana/1", "a\\0b", "x" * 600]  # the last two are stored under a hash
+
+def everything():
+    return [[message.model_dump() for message in bot.stored(name)] for name in SESSIONS]
+"""
+HYBRID = """
+from langchain.agents import create_agent
+import customer_history, customer_profile, stored_summary, tool_results, vector_recall
+import hybrid_bot as bot
+ANA = "ana@shop.example"
+
+def get_price(product: str) -> str:
+    "Today's price."
+    return f"{product} price 49 euros"
+
+bot.agent = create_agent(bot.model, [get_price])
+
+def everything():
+    with customer_history.locked(ANA) as db:
+        turns = customer_history.after(db, ANA, 0)
+        return {
+            "turns": [
+                [t.number, t.session_id, t.day, [m.model_dump() for m in t.messages]] for t in turns
+            ],
+            "summary": vars(stored_summary.load(db, ANA)),
+            "indexed": vector_recall.last_turn(ANA),
+            "notes": vector_recall.recall(ANA, "Which order number?", 1),
+            "tools": tool_results.newest(db, ANA, 5),
+            "profile": customer_profile.load(db, ANA),
+            "guest": [message.text for message in bot.stored("no login")],
+        }
+"""
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def released(request, tmp_path_factory):
+    archive = subprocess.check_output(["git", "archive", request.param, "snippets"], cwd=ROOT)
+    folder = tmp_path_factory.mktemp("release")
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    return folder / "snippets"
+
+
+@pytest.fixture
+def store(request, model, monkeypatch, tmp_path):
+    monkeypatch.setenv("CHROMA_PATH", str(tmp_path / "chroma"))
+    monkeypatch.setenv("HISTORY_STORE", "redis" if request.param == "redis" else "sql")
+    if request.param != "sqlite":
+        variable = "REDIS_URL" if request.param == "redis" else "DATABASE_URL"
+        monkeypatch.setenv(variable, request.getfixturevalue(f"real_{request.param}"))
+
+
+def run(snippets, script):
+    """Runs the script on the snippets of that folder, and returns its `result`."""
+    check = f"assert os.path.samefile(os.path.dirname(bot.__file__), {str(snippets)!r})"
+    script = f"import json, os\n{script}\n{check}\nprint(json.dumps(result))"
+    command = [sys.executable, "-B", "-X", "utf8", "-"]
+    return json.loads(subprocess.check_output(command, input=script.encode(), cwd=snippets))
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgres", "redis"], indirect=True)
+def test_a_history_goes_on(released, store, model):
+    write = f"""
+replies = [bot.chat(name, {FACT!r}, "request-1") for name in SESSIONS]
+bot.chat("ana/1", "Thank you.")
+result = replies, everything()
+"""
+    go_on = f"""
+found = everything()
+retried = [bot.chat(name, {FACT!r}, "request-1") for name in SESSIONS]
+answers = [bot.chat(name, {QUESTION!r}) for name in SESSIONS]
+result = found, retried, answers, everything()
+"""
+    replies, written = run(released, HISTORY + write)
+    found, retried, answers, later = run(TODAY, HISTORY + go_on)
+
+    assert [len(history) for history in written] == [4, 2, 2]
+    assert found == written and retried == replies
+    assert all("4417" in answer for answer in answers)
+    assert [history[:-2] for history in later] == written
+    assert len(model.prompts) == 4 + 3  # no retry reached the model
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgres"], indirect=True)
+def test_a_customer_goes_on_in_every_layer(released, store, model):
+    write = f"""
+bot.chat("march", {FACT!r}, ANA)
+bot.chat("april", "What is the price of the kettle?", ANA)
+bot.chat("may", "My door code is 9001.", ANA)
+bot.chat("no login", "Hello.")
+with customer_history.locked(ANA) as db:
+    customer_profile.put(db, ANA, "may", "language", "Portuguese")
+result = everything()
+"""
+    go_on = f"""
+found = everything()
+bot.chat("june", {QUESTION!r}, ANA)
+result = found, everything()
+"""
+    written = run(released, HYBRID + write)
+    found, later = run(TODAY, HYBRID + go_on)
+
+    assert all(written.values()) and found == written
+    assert later["turns"][:-1] == written["turns"] and later["turns"][-1][:2] == [4, "june"]
+    assert (written["indexed"], later["indexed"], later["summary"]["last_turn"]) == (2, 3, 3)
+    layers, _, summary = model.prompts[-1].text.partition("Background:")
+    assert FACT in layers and "49 euros" in layers and "language: Portuguese" in layers
+    assert "4417" in summary and "9001" in summary
