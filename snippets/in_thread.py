@@ -1,4 +1,15 @@
-"""Use a lock or a session from async code: `async with in_thread(turn_lock(name)): ...`
+"""Use a blocking lock or session from async code, without holding up the event loop.
+
+    from in_thread import in_thread
+    import asyncio, threading
+
+    async def turn(lock):
+        async with in_thread(lock):
+            print("This turn holds the lock.")
+
+    asyncio.run(turn(threading.Lock()))
+
+Each turn uses one thread while it waits or runs.
 
 Needs: nothing but Python
 """

@@ -1,7 +1,12 @@
 """Log the reads and writes of any chat history, on the methods that LangChain really calls.
 
-    def get_history(session_id):
-        return LoggedHistory(RedisChatMessageHistory(session_id, url), session_id)
+    from logged_history import LoggedHistory
+    from langchain_core.chat_history import InMemoryChatMessageHistory
+    import logging
+
+    logging.basicConfig(level=logging.INFO)
+    history = LoggedHistory(InMemoryChatMessageHistory(), "ana")  # Wrap your own history here.
+    history.add_user_message("My order number is 4417.")
 
 It logs counts, never text, to the logger "logged_history": at INFO, and at ERROR for a failure.
 

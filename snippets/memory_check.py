@@ -1,13 +1,19 @@
 """A check for start-up: does the history reach the prompt? It calls no real model.
 
-    def answer(model, history, text):
-        memory = ConversationBufferMemory(chat_memory=history, memory_key="chat_history")
-        return LLMChain(llm=model, prompt=PROMPT, memory=memory).invoke({"input": text})
+    from memory_check import check_memory_reaches_prompt
+    from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder
 
-    check_memory_reaches_prompt(answer)
+    prompt = ChatPromptTemplate([MessagesPlaceholder("history"), ("human", "{input}")])
 
-It runs the chain, since comparing names is not enough: LLMChain drops an optional placeholder
-even when the keys match.
+    def answer(model, history, text):  # Build your own chain here, as your handler does.
+        return (prompt | model).invoke({"history": history.messages, "input": text})
+
+    check_memory_reaches_prompt(answer)  # It raises MemoryNotInPrompt, or returns nothing.
+
+Give a legacy memory the history as `chat_memory=history`. The check runs the chain, since comparing
+names is not enough: LLMChain drops an optional placeholder even when the keys match.
+
+It does not check that a turn is saved, that sessions are kept apart, or that a long history fits.
 
 Needs: pip install langchain-core
 """
@@ -19,13 +25,22 @@ from langchain_core.chat_history import BaseChatMessageHistory
 from langchain_core.language_models import BaseChatModel, SimpleChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
-from draft_history import Draft
-
 SAID, REPLIED, ASKED = "probe-earlier-question", "probe-earlier-reply", "probe-new-question"
 
 
 class MemoryNotInPrompt(RuntimeError):
     pass
+
+
+class Planted(BaseChatMessageHistory):
+    def __init__(self) -> None:
+        self.messages = [HumanMessage(SAID), AIMessage(REPLIED)]
+
+    def add_message(self, message: BaseMessage) -> None:
+        self.messages = [*self.messages, message]
+
+    def clear(self) -> None:
+        self.messages = []
 
 
 class Probe(SimpleChatModel):
@@ -50,7 +65,7 @@ def check_memory_reaches_prompt(
 ) -> None:
     """`answer` builds your chain on the given model and history, and asks it the given text."""
     model = Probe(cache=False)
-    answer(model, Draft([HumanMessage(SAID), AIMessage(REPLIED)]), ASKED)
+    answer(model, Planted(), ASKED)
     whole = [text for text in model.prompts if SAID in text and REPLIED in text and ASKED in text]
     if not model.prompts:
         raise MemoryNotInPrompt("The chain never called the model that it was given.")

@@ -1,17 +1,18 @@
 """For each turn: which memory was used, what it loaded, what the model was sent, what was saved.
 
+    from memory_tracer import MemoryTracer
+
     tracer = MemoryTracer()
 
     @tracer.trace  # sync or async; or, in a handler: with tracer.turn(session_id, text): ...
-    def chat(session_id, text): ...
+    def chat(session_id, text): ...  # your own handler
 
-    print(tracer.report(session_id))  # each turn is also logged, to "memory_tracer" at INFO
+    chat("ana", "My order number is 4417.")
+    print(tracer.report("ana"))  # each turn is also logged, to "memory_tracer" at INFO
 
 It sees legacy memory, chat histories (so RunnableWithMessageHistory) and the `messages` of a
 checkpointer. It logs session ids and counts, and customers' text only with show_text=True.
 It knows one process, and no work that outlasts the turn: read a stream to its end inside it.
-
-Copy memory_probes.py, turn_recorder.py and turn_trace.py with it.
 
 Needs: pip install langchain-core
 """

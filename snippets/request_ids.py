@@ -1,5 +1,11 @@
 """A request id, so that a retried request neither doubles nor loses a turn.
 
+    from request_ids import earlier_reply, new_question
+    from langchain_core.messages import AIMessage
+
+    history = [new_question("Refund order 4417.", "request-1"), AIMessage("It is refunded.")]
+    print(earlier_reply(history, new_question("Refund order 4417.", "request-1")))
+
 The id is stored as the id of the question, so it is saved with the turn or not at all.
 Call earlier_reply() while you hold the session's lock.
 

@@ -1,5 +1,9 @@
 """Session ids that belong to one customer and never share a history.
 
+    from session_ids import session_key, session_of
+
+    print(session_key(session_of("ana", "conversation 1")))
+
 Needs: nothing but Python
 """
 

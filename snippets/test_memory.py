@@ -1,6 +1,6 @@
 """Four tests that a forgetful bot fails. They read its prompts, and never trust its replies.
 
-    BOT=my_bot pytest test_memory.py    # my_bot.py defines chat(session_id, text)
+    BOT=my_bot pytest test_memory.py    # BOT is your module with chat(session_id, text)
 
 The bot runs in processes of its own, against a stand-in model. Its REDIS_URL is TEST_REDIS_URL
 or a throw-away server, and its DATABASE_URL is TEST_DATABASE_URL or a new SQLite file.

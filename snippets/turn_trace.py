@@ -1,6 +1,6 @@
 """What one turn loaded, sent and saved, and what that points to. Used by memory_tracer.py.
 
-Needs: nothing beyond Python.
+Needs: nothing but Python
 """
 
 from dataclasses import dataclass, field

@@ -1,0 +1,130 @@
+"""session_bot.py, redis_bot.py and graph_bot.py cure what they say, and keep customers apart."""
+
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import redis
+from langchain_community.chat_message_histories import RedisChatMessageHistory
+
+import labsupport as lab
+import redis_history
+from labsupport.model import Endpoint
+from labsupport.model.prompt import ModelError, Reply
+
+SNIPPETS = Path(__file__).parents[2] / "snippets"
+TELL, ASK = "My order number is 4417.", "What is my order number?"
+each_bot = pytest.mark.parametrize("name", ["session_bot", "redis_bot", "graph_bot"])
+
+
+@pytest.fixture
+def start(model, real_redis, tmp_path, monkeypatch):
+    """start(name, SETTING=value) runs a bot's file afresh."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, **settings):
+        for setting, value in ({"REDIS_URL": real_redis} | settings).items():
+            monkeypatch.setenv(setting, value)
+        return SimpleNamespace(**runpy.run_path(str(SNIPPETS / f"{name}.py")))
+
+    return run
+
+
+def texts(messages):
+    return [message.text for message in messages]
+
+
+@each_bot
+def test_it_passes_every_check_but_those_that_its_docstring_gives_up(name, real_redis):
+    report = lab.diagnose(SNIPPETS / f"{name}.py", redis_url=real_redis, timeout=180)
+    others = {check.name: check.status for check in report.checks if check.status != "pass"}
+    assert others == ({"restart": "fail", "replicas": "fail"} if name == "session_bot" else {})
+    assert "raised" not in str(report)
+
+
+@each_bot
+def test_a_missing_session_id_is_refused_before_the_model_is_called(name, start, model):
+    bot = start(name)
+    for session_id in ("", " ", None, 7):
+        with pytest.raises(ValueError, match="not blank"):
+            bot.chat(session_id, TELL)
+        with pytest.raises(ValueError, match="not blank"):
+            bot.stored(session_id)
+    assert model.prompts == []
+
+
+@each_bot
+def test_half_an_emoji_does_not_end_the_session(name, start):
+    with Endpoint(lambda prompt: Reply("Noted \ud83d")) as odd:
+        bot = start(name, OPENAI_BASE_URL=odd.url, OPENAI_API_BASE=odd.url)
+        assert bot.chat("ana", TELL).encode() == b"Noted ?"
+        with pytest.raises(UnicodeEncodeError):
+            bot.chat("ana", "Thanks \ud83d")
+        bot.chat("ana", ASK)
+        assert TELL in odd.prompts[-1].text
+
+
+@pytest.mark.parametrize(
+    "name, kept", [("session_bot", []), ("redis_bot", []), ("graph_bot", [TELL])]
+)
+def test_what_a_failed_model_call_leaves(name, kept, start):
+    def fail(prompt):
+        raise ModelError(500, "The model is down.")
+
+    with Endpoint(fail) as down:
+        bot = start(name, OPENAI_BASE_URL=down.url, OPENAI_API_BASE=down.url)
+        with pytest.raises(Exception, match="The model is down"):
+            bot.chat("ana", TELL)
+    assert texts(bot.stored("ana")) == kept
+
+
+@pytest.mark.parametrize("name", ["session_bot", "redis_bot"])
+def test_forget_deletes_one_session(name, start):
+    bot = start(name)
+    for session_id in ("ana", "ana/2"):
+        bot.chat(session_id, TELL)
+    bot.forget("ana")
+    assert [len(bot.stored(session_id)) for session_id in ("ana", "ana/2")] == [0, 2]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("prefix", ["message_store:", "shop:"])
+def test_redis_bot_shares_a_history_with_the_stock_class_and_redis_history(
+    start, model, real_redis, prefix
+):
+    bot = start("redis_bot", **({"HISTORY_PREFIX": prefix} if prefix == "shop:" else {}))
+    stock = RedisChatMessageHistory("ana/订单", real_redis, prefix)
+    stock.add_user_message(TELL)
+    with redis_history.session("ana/订单") as history:
+        history.add_ai_message("Noted.")
+    reply = bot.chat("ana/订单", ASK)
+    assert texts(model.prompts[-1].messages)[1:] == [TELL, "Noted.", ASK]
+    for messages in (stock.messages, redis_history.stored("ana/订单")):
+        assert texts(messages) == [TELL, "Noted.", ASK, reply]
+
+
+def test_redis_bot_raises_when_it_can_load_and_cannot_save(start, real_redis):
+    bot, server = start("redis_bot"), redis.Redis.from_url(real_redis)
+    bot.chat("ana", TELL)
+    server.config_set("min-replicas-to-write", 1)
+    try:
+        with pytest.raises(redis.ResponseError, match="replicas"):
+            bot.chat("ana", ASK)
+        assert len(bot.stored("ana")) == 2
+    finally:
+        server.config_set("min-replicas-to-write", 0)
+
+
+def test_redis_bot_sets_a_ttl_and_takes_it_off_again(start, real_redis):
+    server = redis.Redis.from_url(real_redis)
+    start("redis_bot", HISTORY_TTL_SECONDS="3600").chat("ana", TELL)
+    assert 0 < server.ttl("message_store:ana") <= 3600
+    start("redis_bot", HISTORY_TTL_SECONDS="0").chat("ana", ASK)
+    assert server.ttl("message_store:ana") == -1
+
+
+@pytest.mark.parametrize("prefix", ["", "shop", "shop:eu:"])
+def test_redis_bot_refuses_a_prefix_that_could_reach_anothers_keys(start, prefix):
+    with pytest.raises(ValueError, match="HISTORY_PREFIX"):
+        start("redis_bot", HISTORY_PREFIX=prefix)
