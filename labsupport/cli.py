@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from labsupport import __version__
-from labsupport.commands import diagnose, lab_commands
+from labsupport.commands import copy_snippet, diagnose, lab_commands
 from labsupport.errors import LabError
 
 NO_VERDICT, INTERRUPTED = 2, 130
@@ -22,6 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"labsupport {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     diagnose.add_command(commands)
+    copy_snippet.add_command(commands)
     lab_commands.add_commands(commands)
     args, extra = parser.parse_known_args(argv)
     if extra and not getattr(args, "takes_extra", False):

@@ -1,1 +1,1 @@
-"""The commands: diagnose a bot; copy the lab to a folder, open it, reset a lesson, export it."""
+"""The commands: diagnose a bot; copy a fix; open the lab, reset a lesson, export it."""

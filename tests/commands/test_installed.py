@@ -102,6 +102,17 @@ def test_start_copies_the_lab_and_serves_it(labsupport, tmp_path):
     assert lesson.read_bytes() == (ROOT / FIRST).read_bytes()
 
 
+def test_copy_takes_the_snippets_from_the_wheel(labsupport, site, tmp_path):
+    extra = site / "labsupport/_lab/snippets/only_in_the_wheel.py"
+    extra.write_text("import session_ids\n", "utf-8")
+    try:
+        output = labsupport("copy", extra.stem, "src/shop/memory").communicate(timeout=300)[0]
+    finally:
+        extra.unlink()
+    assert "only_in_the_wheel.py, session_ids.py" in output
+    assert (tmp_path / "src/shop/memory" / extra.name).read_text() == "from . import session_ids\n"
+
+
 @pytest.mark.parametrize(
     ("args", "message"),
     [
