@@ -31,7 +31,7 @@ def test_the_switch_moves_the_memory(open_lesson):
     hints.expect("setdefault")
 
     snippet = lesson.widget("snippet")
-    snippet.press("Copy agent.py")
+    snippet.press("Copy session_bot.py")
     snippet.expect("Copied")
     copied = lesson.page.evaluate("navigator.clipboard.readText()")
-    assert copied == (SNIPPETS / "agent.py").read_text(encoding="utf-8")
+    assert copied == (SNIPPETS / "session_bot.py").read_text(encoding="utf-8")

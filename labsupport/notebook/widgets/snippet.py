@@ -2,11 +2,11 @@
 
 from html import escape
 
-from labsupport.errors import LabError
-from labsupport.markup import Page, folded, pre
+from labsupport.markup import BLUE, Page, banner, folded, pre, prose
 from labsupport.notebook.folder import lab_folder
+from labsupport.snippet_files import read_all, with_imports
 
-FOLD_OVER_LINES = 60
+FOLD_OVER_LINES = 90
 # The clipboard API is missing on pages served over plain HTTP, hence the older command.
 _COPY = (
     "const code = this.parentNode.querySelector('pre'), done = () => this.textContent = 'Copied';"
@@ -17,12 +17,23 @@ _COPY = (
 
 
 def snippet(name: str) -> Page:
-    """The file `snippets/NAME`, with a button that copies it."""
-    files = {file.name: file for file in sorted((lab_folder() / "snippets").glob("*.py"))}
-    if name not in files:
-        raise LabError(f"There is no snippet {name!r}. There are: {', '.join(files)}.")
-    source = files[name].read_text(encoding="utf-8-sig")
-    lines = source.count("\n")
-    copy = f'<button class="jupyter-button" onclick="{_COPY}">Copy {escape(name)}</button>'
-    code = folded(f"snippets/{name} ({lines} lines)", pre(source), lines <= FOLD_OVER_LINES)
-    return Page(f"<div>{copy}{code}</div>", f"snippets/{name}")
+    """The file `snippets/NAME`, with a button that copies it, and the others that it needs."""
+    shown, *others = with_imports(name, read_all(lab_folder()))
+    file, lines = f"{shown.name}.py", shown.source.count("\n")
+    code = folded(f"snippets/{file} ({lines} lines)", pre(shown.source), lines <= FOLD_OVER_LINES)
+    if not others:
+        return Page(_with_button(f"Copy {file}", code), f"snippets/{file}")
+    names = ", ".join(f"`{name}.py`" for name in sorted(other.name for other in others))
+    note = (
+        f"`{file}` does not run alone. It needs {names}. To copy them all as a package, open a "
+        "terminal in JupyterLab, go to your project, and run this with a folder of your choice."
+    )
+    command = f"labsupport copy {shown.name} src/shop/memory"
+    html = banner(f"<p>{prose(note)}</p>{_with_button('Copy the command', pre(command))}", BLUE)
+    html += _with_button(f"Copy only {file}", code)
+    return Page(html, f"snippets/{file}\n{note}\n{command}")
+
+
+def _with_button(label: str, html: str) -> str:
+    button = f'<button class="jupyter-button" onclick="{_COPY}">{escape(label)}</button>'
+    return f"<div>{button}{html}</div>"
