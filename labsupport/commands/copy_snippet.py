@@ -45,9 +45,10 @@ def _run(args: argparse.Namespace, _extra: list[str]) -> int:
         raise LabError(f"Name a folder too: labsupport copy {wanted[0].name} src/shop/memory")
     try:
         folder = Path(os.path.realpath(os.path.expanduser(args.folder)))
-        print(_copy(wanted, folder, snippets.keys(), args.keep))
+        report = _copy(wanted, folder, snippets.keys(), args.keep)
     except OSError as error:
         raise LabError(f"Cannot copy to {args.folder}: {error}. No file was written.") from None
+    print(report)
     return 0
 
 

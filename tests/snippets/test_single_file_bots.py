@@ -1,6 +1,7 @@
-"""session_bot.py, redis_bot.py and graph_bot.py cure what they say, and keep customers apart."""
+"""The single files that the lessons end in cure what they say, and keep customers apart."""
 
 import runpy
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,6 +17,23 @@ from labsupport.model.prompt import ModelError, Reply
 SNIPPETS = Path(__file__).parents[2] / "snippets"
 TELL, ASK = "My order number is 4417.", "What is my order number?"
 each_bot = pytest.mark.parametrize("name", ["session_bot", "redis_bot", "graph_bot"])
+LOCKED_AND_TRIMMED = """
+import hashlib, pathlib, pickle
+from langchain_core.messages import HumanMessage
+from langchain_openai import ChatOpenAI
+from session_lock import session_lock
+from token_budget import fit
+
+model = ChatOpenAI(model="gpt-4o-mini")
+
+def chat(name, text):
+    file = pathlib.Path(hashlib.sha256(name.encode()).hexdigest())
+    with session_lock(name, "locks"):
+        messages = [*(pickle.loads(file.read_bytes()) if file.exists() else []), HumanMessage(text)]
+        reply = model.invoke(fit(messages, 400, pinned=lambda message: message is messages[0]))
+        file.write_bytes(pickle.dumps([*messages, reply]))
+    return reply.text
+"""
 
 
 @pytest.fixture
@@ -128,3 +146,18 @@ def test_redis_bot_sets_a_ttl_and_takes_it_off_again(start, real_redis):
 def test_redis_bot_refuses_a_prefix_that_could_reach_anothers_keys(start, prefix):
     with pytest.raises(ValueError, match="HISTORY_PREFIX"):
         start("redis_bot", HISTORY_PREFIX=prefix)
+
+
+def test_a_bot_on_the_files_of_lessons_03_and_04_passes_every_check(tmp_path):
+    """Without the lock it loses a turn, and without the pin it loses the opening fact."""
+    for name in ("session_lock.py", "token_budget.py"):
+        shutil.copy(SNIPPETS / name, tmp_path)
+    for name, source in {
+        "whole": LOCKED_AND_TRIMMED,
+        "concurrency": LOCKED_AND_TRIMMED.replace('with session_lock(name, "locks")', "if True"),
+        "retention": LOCKED_AND_TRIMMED.replace("message is messages[0]", "False"),
+    }.items():
+        (tmp_path / f"{name}.py").write_text(source, "utf-8")
+    assert {c.status for c in lab.diagnose(tmp_path / "whole.py", timeout=180).checks} == {"pass"}
+    for check in ("concurrency", "retention"):
+        assert lab.diagnose(tmp_path / f"{check}.py", only=[check], timeout=180).failed == [check]
