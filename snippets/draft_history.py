@@ -8,6 +8,7 @@ Needs: pip install langchain-core
 
 import json
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from langchain_core.chat_history import BaseChatMessageHistory
 from langchain_core.messages import BaseMessage, message_to_dict, messages_from_dict
@@ -37,9 +38,25 @@ class Draft(BaseChatMessageHistory):
         )
 
 
+def mend(value: Any) -> Any:
+    """Text, a message or JSON data, with U+FFFD for each half of a surrogate pair that is alone.
+
+    A reply that is cut off inside an emoji has one. JSON can store it, but no client can send it.
+    """
+    if isinstance(value, str):
+        return value.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+    if isinstance(value, list):
+        return [mend(item) for item in value]
+    if isinstance(value, dict):
+        return {mend(key): mend(item) for key, item in value.items()}
+    if isinstance(value, BaseMessage):
+        return value.model_copy(update=mend(dict(value)))
+    return value
+
+
 def encode(message: BaseMessage) -> str:
     """LangChain's own record, with a version. The stock classes can still read it."""
-    return json.dumps({**message_to_dict(message), "version": VERSION})
+    return json.dumps({**mend(message_to_dict(message)), "version": VERSION})
 
 
 def decode(record: str | bytes, name: str) -> BaseMessage:
@@ -48,6 +65,6 @@ def decode(record: str | bytes, name: str) -> BaseMessage:
         fields = json.loads(record)
         if fields.get("version", VERSION) > VERSION:
             raise ValueError(f"it has version {fields['version']}, and this code reads {VERSION}")
-        return messages_from_dict([fields])[0]
+        return messages_from_dict([mend(fields)])[0]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UnreadableRecord(f"Cannot read {name}: {error}. Nothing was changed.") from error
