@@ -6,7 +6,7 @@
 A turn is one row, so it is saved whole or not at all. Turns are numbered for each customer,
 which lets a summary or an index say how far it has read.
 
-Needs: pip install langchain-core filelock psycopg[binary]
+Needs: pip install langchain-core filelock "psycopg[binary]"
 """
 
 from collections.abc import Iterator, Sequence

@@ -3,7 +3,7 @@
 A checkpointer keeps one thread. The store is shared by all threads, so the namespace is all
 that keeps customers apart. Call these inside customer_history.locked().
 
-Needs: pip install langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock psycopg[binary]
+Needs: pip install langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock "psycopg[binary]"
 """  # noqa: E501
 
 import sqlite3
@@ -14,7 +14,9 @@ from urllib.parse import quote
 
 from langgraph.store.sqlite import SqliteStore
 
-from database import database_url
+from customer_tables import NO_PRIVILEGE
+from database import database_url, execute
+from draft_history import mend
 from session_ids import session_key
 from turn_lock import turn_lock
 
@@ -29,8 +31,8 @@ def namespace(user_id: str) -> tuple[str, str]:
 
 def put(connection: Any, user_id: str, session_id: str, name: str, value: str) -> None:
     """A new value replaces the old one, which neither a summary nor a search can promise."""
-    record = {"value": value, "session_id": session_key(session_id), "version": VERSION}
-    _store(connection).put(namespace(user_id), name, record)
+    record = {"value": mend(value), "session_id": session_key(session_id), "version": VERSION}
+    _store(connection).put(namespace(user_id), mend(name), record)
 
 
 def load(connection: Any, user_id: str) -> dict[str, str]:
@@ -70,5 +72,20 @@ def _open(connection: Any, is_setup: bool) -> Any:
 def _set_up(url: str) -> None:
     """Once per process, and under a lock, since replicas start together and setup() takes none."""
     with turn_lock("\0set-up") as connection:
-        _open(connection, is_setup=False).setup()
+        store = _open(connection, is_setup=False)
+        try:
+            store.setup()
+        except connection.Error as error:
+            # PostgreSQL refuses setup() to a role without CREATE, even when it has nothing to do.
+            if getattr(error, "sqlstate", None) != NO_PRIVILEGE:
+                raise
+            if _migrations_done(connection) < len(store.MIGRATIONS):
+                cure = "Call customer_profile.load() once as a role that may create and alter it."
+                raise PermissionError(f"The table store is missing or too old. {cure}") from error
         connection.commit()
+
+
+def _migrations_done(connection: Any) -> int:
+    if execute(connection, "SELECT to_regclass('store_migrations')") == [(None,)]:
+        return 0
+    return int(execute(connection, "SELECT coalesce(max(v) + 1, 0) FROM store_migrations")[0][0])

@@ -1,9 +1,10 @@
 """The SQL tables of hybrid_bot.py. Each row names its customer and its session.
 
-Needs: pip install filelock psycopg[binary]
+Needs: pip install filelock "psycopg[binary]"
 """
 
 from functools import cache
+from typing import Any
 
 from database import database_url, execute
 from turn_lock import turn_lock
@@ -19,6 +20,7 @@ SCHEMA = [
         user_id TEXT, number INTEGER, session_id TEXT, day TEXT, tool_call TEXT, result TEXT,
         PRIMARY KEY (user_id, number))""",
 ]
+NO_PRIVILEGE = "42501"  # PostgreSQL's code
 
 
 def set_up() -> None:
@@ -29,11 +31,24 @@ def set_up() -> None:
 def _set_up(url: str) -> None:
     """Once per process, and under a lock, since replicas start together."""
     with turn_lock("\0set-up") as connection:
-        execute(connection, "CREATE TABLE IF NOT EXISTS customer_format (version INTEGER)")
+        _create(connection, "CREATE TABLE IF NOT EXISTS customer_format (version INTEGER)")
         [(version,)] = execute(connection, "SELECT max(version) FROM customer_format")
         if version is None:
             for statement in SCHEMA:
-                execute(connection, statement)
+                _create(connection, statement)
             execute(connection, "INSERT INTO customer_format VALUES (?)", VERSION)
         elif version > VERSION:
             raise RuntimeError(f"These tables have version {version}; this code reads {VERSION}.")
+
+
+def _create(connection: Any, statement: str) -> None:
+    """PostgreSQL refuses IF NOT EXISTS to a role without CREATE, even when the table is there."""
+    try:
+        execute(connection, statement)
+    except connection.Error as error:
+        if getattr(error, "sqlstate", None) != NO_PRIVILEGE:
+            raise
+        table = statement.partition("(")[0].split()[-1]
+        if execute(connection, "SELECT to_regclass(?)", table) == [(None,)]:
+            cure = "Call customer_tables.set_up() once as a role that may create it."
+            raise PermissionError(f"The table {table} is missing. {cure}") from error

@@ -1,8 +1,10 @@
-"""Read what RedisChatMessageHistory or SQLChatMessageHistory stored, a session at a time.
+"""Read what LangChain's Redis, SQL and PostgreSQL chat histories stored, a session at a time.
 
-Nothing here writes to the source, and only one session is in memory at once.
+The Redis class is that of langchain-community, on a server or a cluster. A session of the class in
+langchain-redis comes with a problem and no records. Nothing here writes to the source, and only
+one session is in memory at once.
 
-Needs: pip install langchain-core redis psycopg[binary]
+Needs: pip install langchain-core redis "psycopg[binary]"
 """
 
 import re
@@ -13,6 +15,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from typing import Any
+
+from database import database_url, sqlite_path
 
 
 @dataclass
@@ -29,20 +33,33 @@ def read(
         return _from_redis(url, prefix)
     if not re.fullmatch(r"\w+", table):
         raise ValueError(f"A table's name is letters, digits and underscores, not {table!r}.")
-    url = re.sub(r"^(\w+)\+\w+:", r"\1:", url)  # SQLAlchemy's driver name
-    if url.startswith("sqlite:///"):
-        return _sessions(_sqlite_rows(url.removeprefix("sqlite:///"), table), table)
-    if url.startswith(("postgresql://", "postgres://")):
-        return _sessions(_postgres_rows(url, table), table)
-    raise ValueError("The source must start with redis://, sqlite:/// or postgresql://.")
+    if not re.match(r"(sqlite|postgres|postgresql)(\+\w+)?://", url):
+        raise ValueError("The source must start with redis://, sqlite:/// or postgresql://.")
+    try:
+        path = sqlite_path(url)
+    except ValueError as error:
+        raise ValueError(str(error).replace("DATABASE_URL", "The source")) from None
+    rows = _sqlite_rows(path, table) if path else _postgres_rows(database_url(url), table)
+    return _sessions(rows, table)
 
 
 def _from_redis(url: str, prefix: str) -> Iterator[History]:
     import redis
 
-    pattern = re.sub(r"([*?\[\]\\])", r"\\\1", prefix) + "*"
-    with redis.Redis.from_url(url, socket_timeout=30) as client:
-        for key in client.scan_iter(pattern, count=500):
+    from redis_history import connect, document_prefixes, document_session, starting
+
+    with connect(url, socket_timeout=30) as client:
+        named = set()
+        for start in document_prefixes(prefix):
+            for key in client.scan_iter(starting(start), count=500):
+                if (session := document_session(client, start, key)) and session not in named:
+                    named.add(session)
+                    yield _history(
+                        session, [], "langchain-redis stored it, in a format of its own."
+                    )
+        for key in client.scan_iter(starting(prefix.encode()), count=500):
+            if document_session(client, prefix.encode(), key):
+                continue
             session_id = key[len(prefix.encode()) :]
             name = f"Redis key {key.decode(errors='backslashreplace')!r}"
             try:
@@ -58,12 +75,12 @@ def _from_redis(url: str, prefix: str) -> Iterator[History]:
 # The stock table has no index on session_id, so a query for each session would read it all each
 # time. These two have the database sort it once, and then hold no lock on it.
 def _sqlite_rows(path: str, table: str) -> Iterator[Any]:
-    file = Path(path.partition("?")[0]).resolve()
+    file = Path(path)
     if not file.is_file():
         raise FileNotFoundError(f"There is no SQLite file at {file}.")
     with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True, timeout=30)) as connection:
         connection.text_factory = bytes  # or one row of bad UTF-8 would end the whole query
-        connection.execute(f'CREATE TEMP TABLE "sorted rows" AS {_query(table)}')
+        connection.execute('CREATE TEMP TABLE "sorted rows" AS ' + _query(table, "message"))
         yield from connection.execute('SELECT * FROM "sorted rows" ORDER BY rowid')
 
 
@@ -73,11 +90,11 @@ def _postgres_rows(url: str, table: str) -> Iterator[Any]:
     with psycopg.connect(url, autocommit=True, connect_timeout=10) as connection:
         connection.execute("SET default_transaction_read_only = on")
         with connection.cursor("histories", withhold=True) as cursor:
-            yield from cursor.execute(_query(table))
+            yield from cursor.execute(_query(table, "message::text"))  # it may be JSONB
 
 
-def _query(table: str) -> str:
-    return f'SELECT session_id, id, message FROM "{table}" ORDER BY session_id, id'
+def _query(table: str, message: str) -> str:
+    return f'SELECT session_id, id, {message} FROM "{table}" ORDER BY session_id, id'
 
 
 def _sessions(rows: Iterable[Any], table: str) -> Iterator[History]:

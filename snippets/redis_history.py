@@ -1,14 +1,22 @@
 """History per session on Redis, one turn at a time across processes.
 
-    with session(session_id) as history: ...
-    async with in_thread(session(session_id)) as history: ...
+    from redis_history import session
 
-It reads what RedisChatMessageHistory wrote. Run Redis with `appendonly yes`.
+    with session("ana") as history:
+        history.add_user_message("My order number is 4417.")
+        print(history.messages)
+
+From async code, use `async with in_thread(session("ana"))`. REDIS_URL is a server, or any node of
+a cluster. Run it with `appendonly yes`.
+
+It reads the lists of langchain-community's RedisChatMessageHistory. The class of that name in
+langchain-redis stores JSON documents, which it cannot read: it refuses such a session.
 
 Needs: pip install langchain-core redis
 """
 
 import os
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,18 +26,23 @@ from uuid import uuid4
 
 import redis
 from langchain_core.messages import BaseMessage
+from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
-from draft_history import Draft, decode, encode
+from draft_history import Draft, UnreadableRecord, decode, encode
 from session_ids import customer_prefix, session_key
 
 # One script, so nothing can come between the check of the lease and the write.
 SAVE = """
 if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
 redis.call('LPUSH', KEYS[2], unpack(ARGV, 3))
-if tonumber(ARGV[2]) > 0 then redis.call('EXPIRE', KEYS[2], ARGV[2]) end
+if tonumber(ARGV[2]) > 0 then redis.call('EXPIRE', KEYS[2], ARGV[2])
+else redis.call('PERSIST', KEYS[2]) end
 redis.call('DEL', KEYS[1])
 return 1
 """
+# langchain-redis has a key for each message: chat:SESSION:ULID, or earlier chat:SESSION:TIME.
+DOCUMENT = re.compile(rb"(.+):(?:[0-9A-Z]{26}|\d{10}\.\d+)", re.DOTALL)
+JSON_TYPE = b"ReJSON-RL"
 
 
 class LeaseLost(TimeoutError):
@@ -42,15 +55,21 @@ def session(session_id: str) -> Iterator[Draft]:
     key, ttl = _prefix() + session_key(session_id), int(os.environ.get("HISTORY_TTL_SECONDS", "0"))
     with _lease(key) as token:
         history = Draft(stored(session_id))
+        if history.saved and ttl > 0:  # now too, or it could expire while the model answers
+            _redis().expire(key, ttl)
+        elif history.saved:
+            _redis().persist(key)
         yield history
         records = [encode(message) for message in history.added]
-        if records and not _redis().eval(SAVE, 2, f"lease/{key}", key, token, ttl, *records):
+        if records and not _redis().eval(SAVE, 2, _lease_key(key), key, token, ttl, *records):
             raise LeaseLost(f"This turn outlived its lease on {key!r} and was not saved.")
 
 
 def stored(session_id: str) -> list[BaseMessage]:
     key = _prefix() + session_key(session_id)
-    oldest_first = enumerate(reversed(_redis().lrange(key, 0, -1)), start=1)
+    if not (records := _redis().lrange(key, 0, -1)):
+        _refuse_documents(session_id)
+    oldest_first = enumerate(reversed(records), start=1)
     return [decode(record, f"index -{n} of Redis list {key!r}") for n, record in oldest_first]
 
 
@@ -62,6 +81,64 @@ def forget_customer(customer: str) -> None:
     """Delete every session whose id came from session_of(customer, ...)."""
     for key in list(_redis().scan_iter(_prefix() + customer_prefix(customer) + "*", count=1000)):
         _delete(key.decode())
+
+
+def connect(url: str, **options: Any) -> Any:
+    """A client for the server at this URL, or for the whole cluster that it is a node of."""
+    client: Any = redis.Redis.from_url(url, **options)
+    if not _is_cluster(client):
+        return client
+    client.close()
+    return redis.RedisCluster.from_url(url, **options)
+
+
+def starting(prefix: bytes) -> bytes:
+    """The SCAN pattern for the keys that start with exactly this."""
+    return re.sub(rb"([*?\[\]\\])", rb"\\\1", prefix) + b"*"
+
+
+def document_prefixes(prefix: str) -> list[bytes]:
+    """Where langchain-redis's keys may be: under its default too, unless a prefix was chosen."""
+    return [prefix.encode(), b"chat:"] if prefix == "message_store:" else [prefix.encode()]
+
+
+def document_session(client: Any, prefix: bytes, key: bytes) -> bytes | None:
+    """The session of this key, if it is a message of langchain-redis."""
+    found = DOCUMENT.fullmatch(key, len(prefix))
+    return found[1] if found and client.type(key) == JSON_TYPE else None
+
+
+def _refuse_documents(session_id: str) -> None:
+    client, name = _redis(), session_id.encode(errors="replace")
+    for prefix in document_prefixes(_prefix()):
+        if _has_documents(client, prefix):
+            for key in client.scan_iter(starting(prefix + name + b":"), count=10_000):
+                if document_session(client, prefix, key) == name:
+                    raise UnreadableRecord(
+                        f"Session {session_id!r} was stored by langchain-redis, as in {key!r}. "
+                        "This reads only the lists of langchain-community. Nothing was changed."
+                    )
+
+
+@cache
+def _has_documents(client: Any, prefix: bytes) -> bool:
+    """Judged once, from a sample, so that other databases pay no scan for each new session."""
+    try:
+        _, keys = client.scan(0, starting(prefix), count=10_000)
+    except redis.exceptions.NoPermissionError:
+        return False
+    return any(document_session(client, prefix, key) for key in keys)
+
+
+def _is_cluster(client: Any) -> bool:
+    with suppress(redis.ResponseError):  # every role may send HELLO, from Redis 6.2 on
+        hello = client.execute_command("HELLO")
+        return b"cluster" in (hello.values() if isinstance(hello, dict) else hello)
+    try:
+        client.cluster("info")
+    except redis.ResponseError:
+        return False
+    return True
 
 
 def _delete(key: str) -> None:
@@ -76,7 +153,7 @@ def _lease(key: str) -> Iterator[str]:
     seconds = float(os.environ.get("TURN_LEASE_SECONDS", "10"))
     if seconds <= 0:
         raise ValueError("TURN_LEASE_SECONDS must be above 0, or a dead holder blocks for good.")
-    lock = _redis().lock(f"lease/{key}", seconds, thread_local=False)
+    lock = _redis().lock(_lease_key(key), seconds, thread_local=False)
     token, over = uuid4().hex, threading.Event()
     if not lock.acquire(blocking_timeout=wait, token=token):
         raise TimeoutError(f"Session {key!r} is still busy with another turn after {wait:g} s.")
@@ -95,6 +172,24 @@ def _lease(key: str) -> Iterator[str]:
             lock.release()
 
 
+def _lease_key(key: str) -> str:
+    if not isinstance(_redis(), redis.RedisCluster):
+        return f"lease/{key}"
+    # A script's keys must share a slot. The key cannot be its own tag, since it may hold braces.
+    return f"lease/{{{_tags()[key_slot(key.encode())]}}}{key}"
+
+
+@cache
+def _tags() -> dict[int, int]:
+    """For each slot of a cluster, the first number that falls in it."""
+    tags: dict[int, int] = {}
+    number = 0
+    while len(tags) < REDIS_CLUSTER_HASH_SLOTS:
+        tags.setdefault(key_slot(b"%d" % number), number)
+        number += 1
+    return tags
+
+
 def _prefix() -> str:
     prefix = os.environ.get("HISTORY_PREFIX", "message_store:")
     # With two colons, "shop:eu:" + "ana" would be the key of "shop:" + "eu:ana".
@@ -108,5 +203,5 @@ def _redis() -> Any:
 
 
 @cache
-def _client(url: str) -> redis.Redis:
-    return redis.Redis.from_url(url, socket_timeout=10, max_connections=10_000)
+def _client(url: str) -> Any:
+    return connect(url, socket_timeout=10, max_connections=10_000)
