@@ -7,7 +7,7 @@ Needs: pip install langchain-openai
 """
 
 import os
-from functools import cache
+from functools import cache, lru_cache
 
 from langchain_core.embeddings import Embeddings
 from langchain_openai import OpenAIEmbeddings
@@ -25,6 +25,13 @@ def name() -> str:
 def embeddings() -> Embeddings:
     if name() == LOCAL:
         return _local()
+    settings = frozenset(item for item in os.environ.items() if item[0].startswith("OPENAI_"))
+    return _hosted(settings)
+
+
+@lru_cache(maxsize=1)
+def _hosted(settings: frozenset[tuple[str, str]]) -> Embeddings:
+    """A new client costs more than the rest of a turn, so one is kept until a setting changes."""
     # With the check on, it downloads a vocabulary in order to split long texts.
     return OpenAIEmbeddings(model=HOSTED, check_embedding_ctx_length=False, timeout=30)
 

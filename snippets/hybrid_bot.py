@@ -1,15 +1,23 @@
 """A bot that remembers a customer for months, with a prompt that does not grow.
 
+    from hybrid_bot import chat
+
+    chat("march", "My order number is 4417.", user_id="ana")
+    print(chat("june", "What is my order number?", user_id="ana"))
+
 The prompt holds the session's last turns, a summary, and notes that match the question. Take
 `user_id` from the login, never from the request. Without one, a session is its own customer.
 
-Needs: pip install langchain langchain-openai chromadb langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock psycopg[binary]
+Needs: pip install langchain langchain-openai chromadb langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock "psycopg[binary]"
 """  # noqa: E501
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from langchain.agents import create_agent
+from langchain.agents.middleware import ModelRequest, wrap_model_call
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from langchain_openai import ChatOpenAI
 
@@ -18,18 +26,31 @@ import customer_profile
 import stored_summary
 import tool_results
 import vector_recall
+from draft_history import mend
 from token_budget import fit
 
 LAST_TURNS, NOTES, TOOL_RESULTS = 4, 3, 5
+
+
+@wrap_model_call
+def mend_prompt(request: ModelRequest, handler: Any) -> Any:
+    """A tool's result goes to the model before it is stored, so it is mended on the way."""
+    return handler(request.override(messages=mend(request.messages)))
+
+
+def build_agent(model: BaseChatModel, tools: Sequence[Any] = ()) -> Any:
+    return create_agent(model, tools, middleware=[mend_prompt])
+
+
 model = ChatOpenAI(model=os.environ.get("OPENAI_MODEL", "gpt-4o-mini"), timeout=30)
-agent: Any = create_agent(model, tools=[])  # add your tools; it needs no checkpointer
+agent: Any = build_agent(model, tools=[])  # add your tools; it needs no checkpointer
 
 
 def chat(session_id: str, text: str, user_id: str | None = None) -> str:
     user_id = _customer(session_id, user_id)
     with customer_history.locked(user_id) as connection:
         sent = prompt(connection, user_id, session_id, text)
-        turn = agent.invoke({"messages": sent})["messages"][len(sent) - 1 :]
+        turn = mend(agent.invoke({"messages": sent})["messages"][len(sent) - 1 :])
         tool_results.add(connection, user_id, session_id, turn)
         customer_history.add(connection, user_id, session_id, turn)
         return str(turn[-1].text)
@@ -60,7 +81,7 @@ def prompt(connection: Any, user_id: str, session_id: str, text: str) -> list[Ba
     for title, entries in sections.items():
         lines += [f"{title}:", *(f"- {entry[:1000]}" for entry in entries)] if entries else []
     recent = [message for turn in window for message in turn.messages]
-    messages = [SystemMessage("\n".join(lines)), *recent, HumanMessage(text)]
+    messages = [SystemMessage("\n".join(lines)), *recent, HumanMessage(mend(text))]
     return fit(messages, int(os.environ.get("TOKEN_BUDGET", "8000")))
 
 

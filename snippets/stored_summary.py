@@ -2,7 +2,7 @@
 
 Call these inside customer_history.locked(). The turns stay in the history: a summary loses detail.
 
-Needs: pip install langchain-core filelock psycopg[binary]
+Needs: pip install langchain-core filelock "psycopg[binary]"
 """
 
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from langchain_core.messages import HumanMessage, SystemMessage, get_buffer_stri
 
 from customer_history import Turn
 from database import execute
+from draft_history import mend
 from session_ids import session_key
 
 INSTRUCTION = "Summarise what is known about this customer, briefly. Keep names and numbers."
@@ -35,9 +36,9 @@ def load(connection: Any, user_id: str) -> Summary:
 def extend(connection: Any, user_id: str, turns: Sequence[Turn], model: BaseChatModel) -> None:
     """Fold in turns that the summary does not cover yet. It costs one call to the model."""
     lines = get_buffer_string([message for turn in turns for message in turn.messages])
-    request = HumanMessage(f"{load(connection, user_id).text}\n\n{lines}".strip())
+    request = HumanMessage(f"{load(connection, user_id).text}\n\n{mend(lines)}".strip())
     reply = model.invoke([SystemMessage(INSTRUCTION), request], max_tokens=MAX_TOKENS)
-    if not (text := reply.text.replace("\0", "").strip()):
+    if not (text := mend(reply.text).replace("\0", "").strip()):
         raise RuntimeError("The model returned an empty summary. The stored one was kept.")
     statement = """INSERT INTO summaries VALUES (?, ?, ?, ?) ON CONFLICT (user_id) DO UPDATE SET
         session_id = excluded.session_id, last_turn = excluded.last_turn,

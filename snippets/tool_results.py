@@ -2,7 +2,7 @@
 
 Call these inside customer_history.locked().
 
-Needs: pip install langchain-core filelock psycopg[binary]
+Needs: pip install langchain-core filelock "psycopg[binary]"
 """
 
 import json
@@ -13,6 +13,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 import customer_history
 from database import execute
+from draft_history import mend
 from session_ids import session_key
 
 
@@ -27,7 +28,7 @@ def add(connection: Any, user_id: str, session_id: str, turn: Sequence[BaseMessa
             [(last,)] = execute(connection, query, user)
             asked = f"{call['name']}({json.dumps(call['args'], ensure_ascii=False)})"
             result = message.text.replace("\0", "")  # PostgreSQL's text cannot hold it
-            row = user, (last or 0) + 1, session_key(session_id), day, asked, result
+            row = user, (last or 0) + 1, session_key(session_id), day, mend(asked), mend(result)
             execute(connection, "INSERT INTO tool_results VALUES (?, ?, ?, ?, ?, ?)", *row)
 
 

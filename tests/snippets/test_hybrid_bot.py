@@ -1,14 +1,20 @@
 """The hybrid and its layers, on real Chroma, judged by the prompts that reach the model."""
 
 import importlib
+import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
 import pytest
+from chromadb.errors import InternalError
+from filelock import FileLock
 from langchain.agents import create_agent
+from langchain_core.messages import AIMessage, HumanMessage, message_to_dict
+from langchain_openai import ChatOpenAI
 
 import customer_history
 import customer_profile
@@ -19,9 +25,12 @@ import stored_summary
 import tool_results
 import vector_recall
 from database import connect, database_url, execute
+from labsupport.model import Endpoint, offline
+from labsupport.model.prompt import Reply
 
 SNIPPETS = Path(customer_history.__file__).parent
 FACT, QUESTION = "My order number is 4417.", "What is my order number?"
+HALF, MENDED = "My teapot is \ud83e.", "My teapot is \ufffd."
 
 
 @pytest.fixture
@@ -53,6 +62,15 @@ def layers(user_id):
             tool_results.newest(db, user_id, 5),
             customer_profile.load(db, user_id),
         ]
+
+
+def said(user_id, *texts):
+    """Store and index these texts as the customer's next turns, each in a session of its own."""
+    with customer_history.locked(user_id) as db:
+        last = len(customer_history.after(db, user_id, 0))
+        for n, text in enumerate(texts, start=last):
+            customer_history.add(db, user_id, str(n), [HumanMessage(text), AIMessage("Noted.")])
+        vector_recall.add(user_id, customer_history.after(db, user_id, last))
 
 
 def test_it_passes_every_check():
@@ -203,3 +221,164 @@ def test_a_bad_embedding_setting_names_its_cure(monkeypatch):
     monkeypatch.setitem(sys.modules, "fastembed", None)
     with pytest.raises(ImportError, match="pip install fastembed"):
         embedding_model.MiniLM()
+
+
+def test_a_fact_stays_among_the_notes_when_its_question_is_asked_in_five_sessions(bot, model):
+    bot.chat("march", FACT, "ana")
+    for n in range(5):
+        bot.chat(f"day {n}", QUESTION, "ana")
+        assert FACT in model.prompts[-1].text.partition("Background:")[0], n
+
+
+WORDINGS = ["Remind me of my order number?", "Order number?", "And my order number?"]
+
+
+@pytest.mark.parametrize(
+    "fact, later",
+    [
+        (FACT, [QUESTION] * 600),
+        (FACT, ["order number", "Order  number!", "ORDER NUMBER."] * 20),
+        (FACT, [f"{'So, ' * n}{wording}" for n in range(20) for wording in WORDINGS]),
+        ("Can you ship the order with the number 4417 by boat?", WORDINGS * 2),
+        ("Can you note that my order number is on the blue card?", [QUESTION] * 5),
+    ],
+    ids=["repeated", "no question mark", "reworded", "a number in a question", "only questions"],
+)
+def test_no_number_of_questions_crowds_out_a_fact(bot, fact, later):
+    said("ben", *later)
+    said("ana", fact, *later)
+    notes = vector_recall.recall("ana", QUESTION, 3)
+    assert len(notes) <= 3 and notes[0].startswith(fact)
+
+
+def test_a_search_of_many_notes_keeps_to_its_customer(bot):
+    said("ben", "My order number is 9001.")
+    said("ana", FACT, *(f"The order of teapot {n} is fine." for n in range(2 * vector_recall.FEW)))
+    notes = vector_recall.recall("ana", QUESTION, 3)
+    assert notes[0].startswith(FACT) and "9001" not in str(notes)
+
+
+def test_notes_that_differ_by_little_are_all_recalled(bot):
+    texts = ["My balance is 5.", "My balance is -5.", "My balance is not 5."]
+    said("ana", *texts)
+    notes = vector_recall.recall("ana", "What is my balance?", 3)
+    assert [note.rpartition(" (")[0] for note in notes] == texts
+
+
+@pytest.mark.usefixtures("on_each_database")
+def test_half_a_character_in_a_question_a_reply_or_a_summary_breaks_no_turn(bot, monkeypatch):
+    with Endpoint(lambda prompt: Reply(HALF)) as model:
+        monkeypatch.setattr(bot, "model", ChatOpenAI(base_url=model.url))
+        monkeypatch.setattr(bot, "agent", create_agent(bot.model))
+        assert bot.chat("march", "Hello.", "ana") == bot.chat("march", HALF, "ana") == MENDED
+        with customer_history.locked("ana") as db:
+            customer_profile.put(db, "ana", "march", "pot", HALF)
+        bot.chat("june", "What is my teapot?", "ana")
+        assert model.prompts[-1].text.count(MENDED) == 3  # the profile, a note and the summary
+
+
+@pytest.mark.usefixtures("on_each_database")
+def test_half_a_character_in_a_tool_call_or_its_result_breaks_no_turn(bot, monkeypatch):
+    def get_price(product: str) -> str:
+        """Today's price."""
+        return HALF
+
+    def respond(prompt):
+        reply = offline.respond(prompt)
+        calls = [
+            replace(call, arguments=json.dumps({"product": HALF})) for call in reply.tool_calls
+        ]
+        return replace(reply, tool_calls=tuple(calls))
+
+    with Endpoint(respond) as model:
+        monkeypatch.setattr(
+            bot, "agent", bot.build_agent(ChatOpenAI(base_url=model.url), [get_price])
+        )
+        bot.chat("march", "What is the price of the kettle?", "ana")
+        assert model.prompts[-1].messages[-1].text == MENDED
+        bot.chat("june", "Hello.", "ana")
+        assert f'{{"product": "{MENDED}"}}) returned {MENDED}' in model.prompts[-1].text
+
+
+def test_half_a_character_that_is_already_stored_breaks_no_turn(bot, model):
+    lines = "\n".join(json.dumps(message_to_dict(kind(HALF))) for kind in (HumanMessage, AIMessage))
+    with customer_history.locked("ana") as db:
+        execute(db, "INSERT INTO turns VALUES ('ana', 1, 'march', '2025-03-01', ?)", lines)
+    for session_id in ("march", "june"):
+        bot.chat(session_id, "What is my teapot?", "ana")
+        assert MENDED in model.prompts[-1].text
+
+
+def test_a_process_on_its_own_opens_chroma_and_the_embeddings_once(bot, monkeypatch):
+    bot.chat("march", FACT, "ana")
+    monkeypatch.setattr(vector_recall.chromadb, "PersistentClient", None)
+    monkeypatch.setattr(embedding_model, "OpenAIEmbeddings", None)
+    assert "4417" in bot.chat("june", QUESTION, "ana")
+
+
+REPLICA = """
+import sys
+from langchain_core.messages import HumanMessage
+import vector_recall
+from customer_history import Turn
+
+for line in sys.stdin:
+    user, number, text = line.strip().split(" ", 2)
+    vector_recall.add(user, [Turn(int(number), "march", "today", [HumanMessage(text)])])
+    print(flush=True)
+"""
+
+
+def replica():
+    """A process that indexes each line that it is sent, and answers with an empty one."""
+    command, pipe = [sys.executable, "-B", "-c", REPLICA], subprocess.PIPE
+    return subprocess.Popen(command, cwd=SNIPPETS, stdin=pipe, stdout=pipe, text=True, bufsize=1)
+
+
+def assert_two_replicas_find_each_others_notes():
+    with replica() as other:
+        for n in range(1, 25, 2):  # past the point at which Chroma writes its index to the folder
+            turn = customer_history.Turn(n, "march", "today", [HumanMessage(f"Locker {7000 + n}")])
+            vector_recall.add("ana", [turn])
+            print(f"ana {n + 1} Parcel {8000 + n}", file=other.stdin)
+            assert other.stdout.readline()
+            for text in (f"Locker {7000 + n}", f"Parcel {8000 + n}"):
+                assert vector_recall.recall("ana", text, 1) == [f"{text} (today)"], "stale"
+
+
+def test_replicas_that_take_turns_find_each_others_notes(bot):
+    assert_two_replicas_find_each_others_notes()
+
+
+def test_that_fails_if_a_replica_keeps_its_client_regardless(bot, monkeypatch):
+    monkeypatch.setattr(vector_recall, "_last_use", lambda folder: "unchanged")
+    with pytest.raises((AssertionError, InternalError), match="stale|Error finding id"):
+        assert_two_replicas_find_each_others_notes()
+
+
+def test_replicas_that_write_at_once_lose_no_note(bot, monkeypatch):
+    monkeypatch.setenv("TURN_WAIT_SECONDS", "180")
+    users, numbers = ["ana", "ben", "zoe"], range(1, 9)
+    with replica() as ana, replica() as ben, replica() as zoe:
+        processes = dict(zip(users, (ana, ben, zoe), strict=True))
+        for n in numbers:
+            for user, process in processes.items():
+                print(f"{user} {n} Locker {7000 + n}", file=process.stdin)
+            assert all(process.stdout.readline() for process in processes.values())
+        zoe.kill()  # with its client still open
+    for user in users:
+        notes = vector_recall.recall(user, "Locker", 20)
+        assert notes == [f"Locker {7000 + n} (today)" for n in numbers]
+
+
+def test_a_replica_gives_way_to_one_that_waits_once_its_share_is_over(bot, monkeypatch, tmp_path):
+    monkeypatch.setenv("TURN_WAIT_SECONDS", "0")
+    said("ana", FACT)
+    with FileLock(tmp_path / "chroma/queue"):
+        monkeypatch.setattr(vector_recall._kept, "share_ends", float("inf"))
+        assert vector_recall.last_turn("ana") == 1
+        monkeypatch.setattr(vector_recall._kept, "share_ends", 0)
+        with pytest.raises(TimeoutError):
+            vector_recall.last_turn("ana")
+    vector_recall.close()
+    assert vector_recall.last_turn("ana") == 1

@@ -8,6 +8,10 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from langchain_core.messages import HumanMessage
+
+import vector_recall
+from customer_history import Turn
 
 ROOT = Path(__file__).parents[2]
 TODAY = ROOT / "snippets"
@@ -124,3 +128,11 @@ result = found, everything()
     layers, _, summary = model.prompts[-1].text.partition("Background:")
     assert FACT in layers and "49 euros" in layers and "language: Portuguese" in layers
     assert "4417" in summary and "9001" in summary
+
+
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_a_running_replica_finds_what_a_released_one_indexes(released, store):
+    vector_recall.add("ben", [Turn(1, "march", "today", [HumanMessage("Hello.")])])
+    run(released, HYBRID + f"result = [bot.chat(name, {FACT!r}, ANA) for name in 'ab']")
+    [note] = vector_recall.recall("ana@shop.example", QUESTION, 1)
+    assert note.startswith(FACT)
