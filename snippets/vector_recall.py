@@ -33,6 +33,8 @@ NOTE_LENGTH = 400  # characters; one vector cannot stand for a long message
 FARTHEST = 0.99  # cosine distance, where 1 is unrelated; lower it to suit your model
 BATCH = 500
 FEW, DEPTH = 100, 50  # notes: how many are compared one by one, and how many a search returns
+# With the default of 16 neighbours, a crowd of similar notes can cut off the one that differs.
+HNSW = {"space": "cosine", "ef_search": 400, "sync_threshold": 20, "max_neighbors": 64}
 SHARE = 0.5  # seconds for which a busy process may keep the folder from the others
 
 
@@ -116,7 +118,7 @@ def close() -> None:
 def _candidates(vector: list[float], where: dict[str, Any], depth: int) -> list[_Note]:
     """Chroma's search is approximate, and among many equal vectors it can miss their neighbour.
 
-    So notes are compared one by one if they are few, or if the search finds mostly repeats.
+    So notes are compared one by one if they are few, or if it finds mostly ties or questions.
     """
     with _chroma() as client:
         collection = _notes(client)
@@ -124,7 +126,7 @@ def _candidates(vector: list[float], where: dict[str, Any], depth: int) -> list[
         if len(ids) > FEW:
             hits = collection.query([vector], n_results=depth, where=where)
             found = _as_notes(hits["distances"][0], hits["metadatas"][0], hits["documents"][0])
-            if len({_wording(n.text) for n in found if not _only_asks(n.text)}) > depth / 2:
+            if len({round(n.distance, 5) for n in found if not _only_asks(n.text)}) > depth / 2:
                 return found
         found, fields = [], ["embeddings", "metadatas", "documents"]
         for start in range(0, len(ids), BATCH):
@@ -166,7 +168,7 @@ def _collection(client: Any, name: str) -> Any:
     return client.get_or_create_collection(
         name,
         embedding_function=None,  # the default one downloads a model
-        configuration={"hnsw": {"space": "cosine", "ef_search": 400, "sync_threshold": 20}},
+        configuration={"hnsw": HNSW},
     )
 
 

@@ -251,9 +251,14 @@ def test_no_number_of_questions_crowds_out_a_fact(bot, fact, later):
     assert len(notes) <= 3 and notes[0].startswith(fact)
 
 
-def test_a_search_of_many_notes_keeps_to_its_customer(bot):
+@pytest.mark.parametrize(
+    "filler",
+    [lambda n: f"The order of teapot {n} is fine.", lambda n: f"Order {'jug ' * (n // 2)}{n}"],
+    ids=["equally far", "at many distances"],
+)
+def test_a_search_of_many_notes_finds_the_fact_and_keeps_to_its_customer(bot, filler):
     said("ben", "My order number is 9001.")
-    said("ana", FACT, *(f"The order of teapot {n} is fine." for n in range(2 * vector_recall.FEW)))
+    said("ana", FACT, *map(filler, range(150)))
     notes = vector_recall.recall("ana", QUESTION, 3)
     assert notes[0].startswith(FACT) and "9001" not in str(notes)
 
