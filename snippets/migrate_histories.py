@@ -3,15 +3,17 @@
     python migrate_histories.py redis://localhost:6379/0 --dry-run
     python migrate_histories.py postgresql://localhost/shop --table message_store
 
+It reads the Redis (a server or a cluster), SQL and PostgreSQL histories of langchain-community,
+and the table of langchain-postgres. It names the sessions of langchain-redis, and leaves them.
+
 A session is carried whole or not at all, so the command can be killed and run again. A later run
 adds only what the source has gained. Exit 0: all is carried. 1: it names sessions that it left
 behind. 2: it could not go on.
 
-Needs: pip install langgraph langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock redis psycopg[binary]
+Needs: pip install langgraph langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock redis "psycopg[binary]"
 """  # noqa: E501
 
 import argparse
-import json
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from langchain_core.messages import BaseMessage, message_chunk_to_message
+from langchain_core.messages import BaseMessage, convert_to_messages, message_chunk_to_message
 from langgraph.graph import START, MessagesState, StateGraph
 
 import checkpoint_tables
@@ -38,6 +40,14 @@ class LeftBehind(Exception):
     pass
 
 
+ONE_SESSION_ONLY = (
+    LeftBehind,
+    draft_history.UnreadableRecord,
+    checkpoints.UnreadableRecord,
+    checkpoints.Unsupported,  # such as a thread that waits for an approval
+)
+
+
 @dataclass
 class Outcome:
     session_id: str
@@ -51,7 +61,7 @@ def migrate(histories: Iterable[History], dry_run: bool = False) -> Iterator[Out
     for history in histories:
         try:
             added = len((_rehearse if dry_run else _carry)(history.session_id, _messages(history)))
-        except (LeftBehind, draft_history.UnreadableRecord, checkpoints.UnreadableRecord) as error:
+        except ONE_SESSION_ONLY as error:
             yield Outcome(history.session_id, "left behind", problem=str(error))
         else:
             yield Outcome(history.session_id, "carried" if added else "already there", added)
@@ -66,10 +76,6 @@ def _messages(history: History) -> list[BaseMessage]:
         message = message_chunk_to_message(draft_history.decode(record, name))
         if message.type == "remove":
             raise LeftBehind(f"Cannot carry {name}: it is an order to delete, not a message.")
-        try:
-            json.dumps(message.model_dump(), ensure_ascii=False, default=str).encode()
-        except UnicodeEncodeError:
-            raise LeftBehind(f"Cannot carry {name}: it holds half a surrogate pair.") from None
         # A message replaces an earlier one with its id, and gets a random id if it has none.
         while not message.id or message.id in messages:
             message.id = f"migrated:{position}:{message.id or ''}"
@@ -78,7 +84,7 @@ def _messages(history: History) -> list[BaseMessage]:
 
 
 def _missing(old: Sequence[BaseMessage], thread: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
-    for position, pair in enumerate(zip(old, thread, strict=False), start=1):
+    for position, pair in enumerate(zip(old, convert_to_messages(thread), strict=False), start=1):
         ours, theirs = [(m.type, m.content, getattr(m, "tool_calls", None)) for m in pair]
         if ours != theirs:
             raise LeftBehind(f"Its thread exists, and differs from it at message {position}.")
@@ -100,7 +106,10 @@ def _rehearse(session_id: str, old: list[BaseMessage]) -> Sequence[BaseMessage]:
     with connect() as connection:
         exists = any(row[0] for row in execute(connection, listed, "checkpoints"))
         saved: Any = exists and checkpoint_tables.load(connection, session_key(session_id))
-    return _missing(old, saved.checkpoint["channel_values"].get("messages", []) if saved else [])
+    missing = _missing(old, saved.checkpoint["channel_values"].get("messages", []) if saved else [])
+    if missing and saved and saved.pending_writes:
+        raise LeftBehind("Its thread holds a turn that is paused or unfinished.")
+    return missing
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -13,6 +13,9 @@ import psycopg
 import pytest
 import redis
 from langchain_core.messages import AIMessage, HumanMessage, message_to_dict
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, interrupt
 
 import checkpoints
 import legacy_histories
@@ -167,7 +170,6 @@ def test_an_unreadable_record_is_named_and_the_rest_is_carried(source, capsys):
         "unknown": '{"type": "memo", "data": {}}',
         "list": "[1]",
         "remove": '{"type": "remove", "data": {"id": "__remove_all__"}}',
-        "surrogate": record(HumanMessage("\ud83d")),
     }
     for session_id, text in bad.items():
         write(source, session_id, [*turn("fine"), text])
@@ -181,7 +183,7 @@ def test_an_unreadable_record_is_named_and_the_rest_is_carried(source, capsys):
         place = "index -3 of" if source.startswith("redis") else f"row {3 * n} of"
         assert sum(f"'{session_id}'" in line and place in line for line in lines) == 2
         assert texts(session_id) == []
-    assert lines[-1].startswith("Sessions: 1 carried, 0 already there, 6 left behind.")
+    assert lines[-1].startswith("Sessions: 1 carried, 0 already there, 5 left behind.")
     assert texts("zoe") == ["fine", "Noted."]
 
 
@@ -213,6 +215,29 @@ def test_a_thread_that_the_new_bot_wrote_to_is_never_overwritten(sqlite_source, 
     assert main([sqlite_source]) == 1
     assert texts("ana")[::2] == ["old", "new"] and texts("ben")[::2] == ["new"]
     assert "'ben': Its thread exists, and differs from it at message 1" in capsys.readouterr().out
+
+
+def test_a_paused_thread_is_left_behind_unless_it_has_everything(sqlite_source, capsys):
+    def ask(state):
+        return {"messages": [AIMessage(interrupt("Sure?"))]}
+
+    write(sqlite_source, "ana", turn("Refund"))
+    write(sqlite_source, "ben", turn("Refund")[:1])
+    write(sqlite_source, "zoe", turn("Hello"))
+    with SqliteSaver.from_conn_string(sqlite_path()) as saver:
+        graph = StateGraph(MessagesState).add_node(ask).add_edge(START, "ask").compile(saver)
+        ana, ben = ({"configurable": {"thread_id": name}} for name in ("ana", "ben"))
+        for thread in (ana, ben):
+            graph.invoke({"messages": ["Refund"]}, thread)
+
+        for options in (["--dry-run"], []):
+            assert main([sqlite_source, *options]) == 1
+            named, total = capsys.readouterr().out.splitlines()
+            assert named.startswith("Left behind 'ana'") and "paused" in named
+            assert "1 carried, 1 already there, 1 left behind" in total
+
+        graph.invoke(Command(resume="Done."), ana)
+    assert texts("ana") == ["Refund", "Done."]
 
 
 def test_source_and_target_may_be_one_sqlite_file(model):
@@ -254,3 +279,30 @@ def test_a_session_is_carried_before_the_next_is_read(model):
         assert texts("ana") == ["one"]
 
     assert [outcome.added for outcome in migrate_histories.migrate(histories())] == [1]
+
+
+def test_half_a_character_does_not_hold_a_session_back(source):
+    write(source, "ana", turn("cut off \ud83d"))
+    assert main([source]) == main([source]) == 0
+    assert texts("ana") == ["cut off \ufffd", "Noted."]
+
+
+@pytest.mark.parametrize(
+    "name, url",
+    [
+        ("café.db", "sqlite:///caf%C3%A9.db"),
+        ("x.db", "sqlite:///file:x.db?uri=true"),
+        ("x.db", "sqlite+aiosqlite:///x.db?timeout=5"),
+    ],
+)
+def test_the_source_is_the_file_that_sqlalchemy_opens(name, url, model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(f"sqlite:///{name}", "ana", turn("one"))
+    assert main([url]) == 0
+    assert texts("ana") == ["one", "Noted."]
+
+
+def test_the_source_may_be_written_for_asyncpg(real_postgres, model):
+    write(real_postgres, "ana", turn("one"))
+    assert main([real_postgres.replace(":", "+asyncpg:", 1) + "?ssl=disable"]) == 0
+    assert texts("ana") == ["one", "Noted."]
