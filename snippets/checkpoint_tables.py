@@ -1,39 +1,34 @@
-"""One checkpoint per thread, in the tables of the stock savers. Used by checkpoints.py.
+"""The checkpoint of a whole turn, in the tables of the stock savers. Used by checkpoints.py.
 
 Needs: pip install langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock "psycopg[binary]"
 """  # noqa: E501
 
 import sqlite3
-from functools import cache
 from typing import Any
 
-from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from database import connect, database_url, execute
+from database import execute
+from one_turn import CLOCK, DELETE_ON_POSTGRES, DELTAS, UnreadableRecord, Unsupported
+from stock_saver import serializer, set_up, threads_starting
 from turn_lock import turn_lock
 
+__all__ = ["UnreadableRecord", "delete", "load", "replace", "set_up", "threads_starting"]
 VERSION = 1
 
 
-class UnreadableRecord(RuntimeError):
-    pass
-
-
-def set_up() -> None:
-    _set_up(database_url())
-
-
-def load(connection: Any, key: str) -> CheckpointTuple | None:
+def load(connection: Any, key: str, serde: Any = None) -> CheckpointTuple | None:
     try:
-        if saved := _saver(connection).get_tuple({"configurable": {"thread_id": key}}):
+        if saved := _saver(connection, serde).get_tuple({"configurable": {"thread_id": key}}):
             if (version := saved.metadata.get("format_version", VERSION)) > VERSION:
                 raise ValueError(f"it has version {version}, and this code reads {VERSION}")
+            if DELTAS in saved.metadata:
+                raise ValueError("it has a DeltaChannel, which only its own graph can rebuild")
             # The savers pass over a missing blob, and over a message that they cannot rebuild.
             if "messages" in saved.checkpoint["channel_versions"]:
                 messages = saved.checkpoint["channel_values"].get("messages", [None])
-                if not all(isinstance(message, BaseMessage) for message in messages):
+                if any(message is None for message in messages):
                     raise ValueError("its messages are missing or damaged")
         return saved
     except connection.Error:
@@ -43,24 +38,40 @@ def load(connection: Any, key: str) -> CheckpointTuple | None:
         raise UnreadableRecord(f"Cannot read {name}: {error}. Nothing was changed.") from error
 
 
-def replace(connection: Any, key: str, new: CheckpointTuple) -> None:
-    """Write `new` and drop the thread's other checkpoints. A crash leaves the old or the new.
+def replace(connection: Any, key: str, new: CheckpointTuple, serde: Any = None) -> None:
+    """Write `new` and drop this file's earlier checkpoints. A crash leaves the old or the new.
 
-    Call it under turn_lock(key): on PostgreSQL, two calls at once delete each other's messages.
+    Call it under turn_lock(key). What other code wrote stays: it may be a lost turn's only copy.
     """
-    saver, config = _saver(connection), {"configurable": {"thread_id": key, "checkpoint_ns": ""}}
+    on_sqlite = isinstance(connection, sqlite3.Connection)
+    mark = "json_extract(CAST(metadata AS TEXT), '$.{}')" if on_sqlite else "metadata->>'{}'"
+    is_ours = f"{mark.format('format_version')} IS NOT NULL"
+    root, new_id = "thread_id = ? AND checkpoint_ns = ''", new.checkpoint["id"]
+    query = f"SELECT checkpoint_id FROM checkpoints WHERE {root} AND NOT ({is_ours})"
+    foreign = execute(connection, f"{query} ORDER BY checkpoint_id DESC LIMIT 1", key)
+    if foreign and foreign[0][0] > new_id:
+        raise Unsupported(CLOCK)
+    place = {
+        "thread_id": key,
+        "checkpoint_ns": "",
+        "checkpoint_id": foreign[0][0] if foreign else None,
+    }
     metadata = {**new.metadata, "format_version": VERSION}
-    row = config, new.checkpoint, metadata, new.checkpoint["channel_versions"]
-    if isinstance(connection, sqlite3.Connection):
-        saver.put(*row)
-        for table in ("checkpoints", "writes"):
-            drop = f"DELETE FROM {table} WHERE thread_id = ? AND checkpoint_id != ?"
-            connection.execute(drop, (key, new.checkpoint["id"]))
+    row = {"configurable": place}, new.checkpoint, metadata, new.checkpoint["channel_versions"]
+    old = f"{root} AND checkpoint_id != ? AND {is_ours}"
+    if on_sqlite:
+        _saver(connection, serde).put(*row)
+        ids = f"SELECT checkpoint_id FROM checkpoints WHERE {old}"
+        gone = f"thread_id = ? AND checkpoint_id IN ({ids})"
+        for table in ("writes", "checkpoints"):
+            connection.execute(f"DELETE FROM {table} WHERE {gone}", (key, key, new_id))
         connection.commit()
     else:
         with connection.transaction():
-            saver.delete_thread(key)
-            saver.put(*row)
+            # First, since put() leaves a blob that is there as it is, encrypted or not.
+            drop = DELETE_ON_POSTGRES.format(which=old).replace("?", "%s")
+            connection.execute(drop, (key, new_id, key, key))
+            _saver(connection, serde).put(*row)
 
 
 def delete(key: str) -> None:
@@ -68,24 +79,11 @@ def delete(key: str) -> None:
         _saver(connection).delete_thread(key)
 
 
-def threads_starting(prefix: str) -> list[str]:
-    query = "SELECT DISTINCT thread_id FROM checkpoints WHERE substr(thread_id, 1, ?) = ?"
-    with connect() as connection:
-        return [key for (key,) in execute(connection, query, len(prefix), prefix)]
-
-
-def _saver(connection: Any, is_setup: bool = True) -> Any:
+def _saver(connection: Any, serde: Any = None) -> Any:
     if isinstance(connection, sqlite3.Connection):
-        saver = SqliteSaver(connection)
-        saver.is_setup = is_setup
+        saver = SqliteSaver(connection, serde=serde or serializer())
+        saver.is_setup = True
         return saver
     from langgraph.checkpoint.postgres import PostgresSaver
 
-    return PostgresSaver(connection)
-
-
-@cache
-def _set_up(url: str) -> None:
-    """Once per process, and under a lock, since replicas start together and setup() takes none."""
-    with turn_lock("\0set-up") as connection:
-        _saver(connection, is_setup=False).setup()
+    return PostgresSaver(connection, serde=serde or serializer())
