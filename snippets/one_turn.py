@@ -285,23 +285,24 @@ class _Turn:
         command: Any = self.message
         waiting, answers = list(self.reply.approvals), command.resume
         request = f"resume:{self.options.request_id or ''}:{_digest(answers)}"
-        is_retry = saver.mark_request(request, state)
+        # An answer that ends no step leaves no checkpoint to mark, so its decisions name it too.
+        decided = [approval for approval, _, by in saver.decisions if by == _digest(request)]
+        is_retry = saver.mark_request(request, state) or bool(decided)
         if not (isinstance(answers, dict) and answers and all(map(_is_approval_id, answers))):
-            if len(waiting) > 1:
+            meant = decided if is_retry and self.options.request_id else waiting
+            if len(meant) > 1:
                 raise Conflict("Several approvals are waiting. Resume with {id: answer}.")
-            answers = (
-                {} if is_retry and self.options.request_id else dict.fromkeys(waiting, answers)
-            )
+            answers = dict.fromkeys(meant, answers)
         if not answers or not answers.keys() <= set(waiting):
             if not is_retry:
                 raise Conflict("No such approval is waiting. It was answered, or cancelled.")
             return bool(state.tasks) and not state.interrupts
         # After a failure LangGraph still shows the approval, and acts on the first answer alone.
-        for approval, digest in saver.decisions:
+        for approval, digest, _ in saver.decisions:
             if approval in answers and digest != _digest(answers[approval]):
                 raise Conflict("This approval already got another answer, which may have been run.")
-        records = [(DECISION, [approval, _digest(answer)]) for approval, answer in answers.items()]
-        self.decisions = state.config, records, str(uuid4())
+        records = [[key, _digest(answer), _digest(request)] for key, answer in answers.items()]
+        self.decisions = state.config, [(DECISION, record) for record in records], str(uuid4())
         self.input = Command(resume=answers, update=command.update, goto=command.goto)
         return True
 

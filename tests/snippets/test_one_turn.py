@@ -6,7 +6,6 @@ import os
 import sqlite3
 import subprocess
 import sys
-import threading
 import time
 from collections import Counter
 from contextlib import AsyncExitStack, aclosing, closing
@@ -63,7 +62,9 @@ class Shop:
         )
 
     def respond(self, prompt):
-        if "model" in self.broken or ("answer" in self.broken and prompt.messages[-1].role == "tool"):
+        if "model" in self.broken or (
+            "answer" in self.broken and prompt.messages[-1].role == "tool"
+        ):
             raise ModelError(500, "The model is down.")
         return strict_model.respond(prompt)
 
@@ -81,7 +82,9 @@ class Shop:
             pool = ConnectionPool(self.url, kwargs={"autocommit": True}, min_size=2, open=False)
             saver = PostgresSaver(stack.enter_context(pool))
         else:
-            pool = AsyncConnectionPool(self.url, kwargs={"autocommit": True}, min_size=2, open=False)
+            pool = AsyncConnectionPool(
+                self.url, kwargs={"autocommit": True}, min_size=2, open=False
+            )
             saver = AsyncPostgresSaver(await stack.enter_async_context(pool))
         if self.kind.startswith("postgres"):
             await saver.setup() if "async" in self.kind else saver.setup()
@@ -147,7 +150,9 @@ class Shop:
 
     def rows(self):
         tables = ["writes"] if "sqlite" in self.kind else ["checkpoint_writes", "checkpoint_blobs"]
-        return [row for table in ["checkpoints", *tables] for row in self.sql(f"SELECT * FROM {table}")]
+        return [
+            row for table in ["checkpoints", *tables] for row in self.sql(f"SELECT * FROM {table}")
+        ]
 
     def checkpoints(self):
         return {found for (found,) in self.sql("SELECT checkpoint_id FROM checkpoints")}
@@ -312,32 +317,16 @@ async def test_a_retry_that_a_later_turn_overtook_is_answered_at_the_end(shop):
 
 @everywhere
 async def test_a_call_with_no_result_is_repaired_and_its_finished_twin_is_kept(shop):
-    @tool
-    def slow_and_broken():
-        """Fails once the other tool is done."""
-        assert finished.wait(PATIENCE)
-        raise RuntimeError("The courier is down.")
-
-    def note(update):
-        if "tools" in update:
-            finished.set()
-
-    finished, tools = threading.Event(), [*shop.tools(), slow_and_broken]
-    shop.graph = create_agent(shop.model, tools, checkpointer=shop.saver)
-    run = shop.graph.astream if "async" in shop.kind else shop.graph.stream
-    updates = run({"messages": ["Use stock slow_and_broken"]}, ANA, stream_mode="updates")
-    with pytest.raises(RuntimeError, match="courier"):
-        if "async" in shop.kind:
-            async for update in updates:
-                note(update)
-        else:
-            for update in updates:
-                note(update)
+    shop.broken, in_order = {"parcel"}, ANA | {"max_concurrency": 1}
+    with pytest.raises(RuntimeError, match="parcel is down"):
+        await asyncio.to_thread(shop.graph.invoke, {"messages": ["Use stock parcel"]}, in_order)
     with pytest.raises(Exception, match="side by side"):  # as every later turn is, without repair
-        await shop.model.ainvoke([*(await one_turn.aread(shop.graph, "ana")).state["messages"], "?"])
+        await shop.model.ainvoke(
+            [*(await one_turn.aread(shop.graph, "ana")).state["messages"], "?"]
+        )
 
     await shop.say("Hello?")
-    asked = ["Use stock slow_and_broken", "stock gave 7", one_turn.NO_RESULT]
+    asked = ["Use stock parcel", "stock gave 7", one_turn.NO_RESULT]
     assert await shop.texts() == asked + turns("Hello?")
 
 
@@ -446,7 +435,9 @@ async def test_a_subgraph_keeps_its_own_memory_also_past_a_failed_tool(shop):
     specialist = shop.agent(checkpointer=True)
 
     def support(state):
-        return {"messages": specialist.invoke({"messages": state["messages"][-1:]})["messages"][-1:]}
+        return {
+            "messages": specialist.invoke({"messages": state["messages"][-1:]})["messages"][-1:]
+        }
 
     shop.graph, shop.broken = round_one_node(support, shop.saver), {"parcel"}
     await shop.say("My order is 4471")
@@ -654,7 +645,10 @@ async def test_a_graph_that_would_forget_is_refused_before_it_runs(shop):
 async def test_a_saver_that_would_hang_or_not_commit_is_refused(shop):
     with pytest.raises(one_turn.Unsupported, match="ainvoke"):
         one_turn.invoke(shop.graph, "ana", "Hello")
-    with psycopg.connect(shop.url) as connection, pytest.raises(one_turn.Unsupported, match="autoc"):
+    with (
+        psycopg.connect(shop.url) as connection,
+        pytest.raises(one_turn.Unsupported, match="autoc"),
+    ):
         one_turn.invoke(shop.agent(PostgresSaver(connection)), "ana", "Hello")
 
 
