@@ -12,17 +12,16 @@ from real_servers import start_or_skip
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX signals")
 
-BOTS = [
-    "agent-sqlite",
-    "agent-postgres",
-    "history_bot-sqlite",
-    "history_bot-postgres",
-    "history_bot-redis",
-]
-every_bot = pytest.mark.parametrize("trial", BOTS, indirect=True)
-and_the_service = pytest.mark.parametrize(
-    "trial", [*BOTS, "service-sqlite", "service-postgres"], indirect=True
-)
+ON_ONE_TURN = ["own_graph-sqlite", "own_graph-postgres", "agent-sqlite", "agent-postgres"]
+BOTS = [*ON_ONE_TURN, "history_bot-sqlite", "history_bot-postgres", "history_bot-redis"]
+SERVICES = ["service-sqlite", "service-postgres"]
+
+
+def on(*trials):
+    return pytest.mark.parametrize("trial", trials, indirect=True)
+
+
+every_bot, and_the_service = on(*BOTS), on(*BOTS, *SERVICES)
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +47,7 @@ def test_four_processes_keep_200_messages(trial):
 @every_bot
 def test_four_processes_fail_with_the_lock_taken_out(trial):
     tally = faults.crowd(trial, WITHOUT_LOCK="1")
-    assert tally.lost if trial.bot == "agent" else tally.stale
+    assert tally.stale if trial.bot == "history_bot" else tally.lost
 
 
 @and_the_service
@@ -97,13 +96,39 @@ def test_an_unreadable_record_is_named_and_nothing_is_deleted(trial):
     assert len(trial.model.prompts) == 2
 
 
-@pytest.mark.parametrize("trial", BOTS[:2], indirect=True)
+@on(*(name for name in BOTS + SERVICES if name.endswith("postgres")))
+def test_a_holder_whose_connection_is_cut_fails_and_overwrites_nothing(trial):
+    assert faults.connection_cut(trial) == Tally(messages=6)
+    assert len(trial.errors) == 1 and trial.answered == ["first", "meanwhile", "cut off"]
+
+
+@on(*ON_ONE_TURN, *SERVICES)
+def test_an_approval_survives_a_kill_at_any_point(trial):
+    held = faults.killed_while_paused(trial)
+    assert held == dict.fromkeys(held, faults.APPROVED)
+    assert list(held)[:3] == ["while paused", "before the model", 1]
+    assert list(held)[-1] == "after the save"
+
+
+@on(*ON_ONE_TURN)
+def test_a_stream_that_is_stopped_keeps_its_question_once(trial):
+    between, tally = faults.stopped_in_mid_stream(trial)
+    assert between == ["first", "Reply to first", "stopped"]
+    assert tally == Tally(messages=4) and tally.errors == []
+
+
+@on(*ON_ONE_TURN)
 def test_storage_grows_in_step_with_the_conversation(trial):
     small, large = faults.growth(trial, turns=5)
     assert 5 * small < large <= 12 * small
 
 
-@pytest.mark.parametrize("trial", ["stock_saver-sqlite"], indirect=True)
+@on("stock_saver-postgres")
+def test_a_cut_connection_harms_the_stock_saver(trial):
+    assert faults.connection_cut(trial).doubled == 1
+
+
+@on("stock_saver-sqlite")
 @pytest.mark.parametrize("fault, harm", [(faults.paused, "lost"), (faults.model_fails, "doubled")])
 def test_the_same_faults_harm_the_stock_saver(trial, fault, harm):
     assert getattr(fault(trial), harm) == 1

@@ -7,6 +7,7 @@ from uuid import uuid4
 import psycopg
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, message_to_dict
+from langchain_openai import ChatOpenAI
 
 import checkpoints
 import customer_history
@@ -123,6 +124,17 @@ def test_a_history_needs_no_create(drop_create, caplog):
     drop_create()
     write("ana", "two")
     assert texts(sql_history, "ana") == ["one", "two"] and "index" not in caplog.text
+
+
+def test_an_agent_needs_no_create(drop_create, monkeypatch):
+    import agent
+
+    monkeypatch.setattr(agent, "agent", agent.build_agent(ChatOpenAI()))
+    agent.chat("ana/1", "My order number is 4417.")
+    drop_create()
+    assert "4417" in agent.chat("ana/1", "What is my order number?")
+    checkpoints.forget_customer("ana")
+    assert agent.stored("ana/1") == []
 
 
 def test_an_index_that_cannot_be_made_is_logged(stock, drop_create, caplog):

@@ -1,11 +1,14 @@
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from langchain.agents import create_agent
+from langchain.agents.middleware import SummarizationMiddleware
 from langchain_classic.chains import LLMChain
 from langchain_classic.memory import ConversationBufferMemory
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder
+from langchain_openai import ChatOpenAI
 
 from memory_check import MemoryNotInPrompt, check_memory_reaches_prompt
 from token_budget import OverBudget, fit, mentions_order
@@ -36,6 +39,43 @@ def test_a_pinned_turn_that_cannot_fit_is_logged(caplog):
     messages = [HumanMessage("Order 4471 " + "word " * 50), AIMessage("Noted."), HumanMessage("?")]
     assert fit(messages, 20, pinned=mentions_order) == messages[-1:]
     assert "Pinned turn 1 is over the budget" in caplog.text
+
+
+def texts(messages):
+    assert count_tokens_approximately(messages) <= 8000
+    return [message.text for message in messages]
+
+
+@pytest.mark.parametrize("size", [20_000, 31_900, 100_000])
+def test_a_huge_paste_pushes_no_earlier_turn_out(size):
+    fact = [HumanMessage("My dog is called Rex."), AIMessage("Noted.")]
+    paste = [HumanMessage("BEGIN" + "x" * size + "END"), AIMessage("That is a long log.")]
+    history = [*fact, *paste, *turn(1, 5, False), *turn(2, 5, False), HumanMessage("My dog?")]
+    before = [message.model_copy(deep=True) for message in history]
+    sent = texts(fit(history, 8000))
+    assert sent[:2] + sent[3:] == [message.text for message in history[:2] + history[3:]]
+    assert sent[2].startswith("BEGIN") and sent[2].endswith("END") and history == before
+
+
+@pytest.mark.parametrize("as_blocks", [False, True])
+def test_a_huge_tool_result_loses_its_middle_and_raises_nothing(as_blocks):
+    question, call, result, _ = turn(1, 8000, True)
+    if as_blocks:
+        result.content = [{"type": "text", "text": result.text}]
+    *earlier, shortened = texts(fit([*turn(0, 5, False), question, call, result], 8000))
+    assert earlier == texts([*turn(0, 5, False), question, call])
+    assert "left out" in shortened and len(shortened) > 25_000
+
+
+def test_the_summary_of_the_stock_middleware_outlasts_every_turn(model):
+    summaries = SummarizationMiddleware(ChatOpenAI(), trigger=("messages", 3), keep=("messages", 1))
+    graph = create_agent(ChatOpenAI(), middleware=[summaries])
+    summary = graph.invoke({"messages": ["My dog is called Rex.", ("ai", "Ok."), "Hi."]})[
+        "messages"
+    ][0]
+    later = sum((turn(number, 40, False) for number in range(20)), [])
+    sent = fit([summary, *later, HumanMessage("My dog?")], 300)
+    assert "Rex" in summary.text and sent[0] == summary and later[0] not in sent
 
 
 def legacy_chain(*parts):

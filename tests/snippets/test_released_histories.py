@@ -1,10 +1,11 @@
-"""What the released history snippets stored is read whole, and continued, by today's."""
+"""What the released snippets stored is read whole, and continued, by today's."""
 
 import io
 import json
 import subprocess
 import sys
 import tarfile
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,8 @@ RELEASES = ["e225be8"]
 FACT, QUESTION = "My order number is 4417. 我的订单 🫖", "What is my order number?"
 
 HISTORY = """
-import history_bot as bot
+import importlib
+bot = importlib.import_module(os.environ["BOT"])
 SESSIONS = ["ana/1", "a\\0b", "x" * 600]  # the last two are stored under a hash
 
 def everything():
@@ -80,8 +82,16 @@ def run(snippets, script):
     return json.loads(subprocess.check_output(command, input=script.encode(), cwd=snippets))
 
 
-@pytest.mark.parametrize("store", ["sqlite", "postgres", "redis"], indirect=True)
-def test_a_history_goes_on(released, store, model):
+@pytest.mark.parametrize(
+    "bot, store",
+    [
+        *product(["history_bot"], ["sqlite", "postgres", "redis"]),
+        *product(["agent"], ["sqlite", "postgres"]),
+    ],
+    indirect=["store"],
+)
+def test_a_history_goes_on(released, bot, store, model, monkeypatch):
+    monkeypatch.setenv("BOT", bot)
     write = f"""
 replies = [bot.chat(name, {FACT!r}, "request-1") for name in SESSIONS]
 bot.chat("ana/1", "Thank you.")
@@ -101,6 +111,33 @@ result = found, retried, answers, everything()
     assert all("4417" in answer for answer in answers)
     assert [history[:-2] for history in later] == written
     assert len(model.prompts) == 4 + 3  # no retry reached the model
+
+
+NAMES = """
+import importlib, inspect, pathlib
+import service as bot
+
+def arguments(thing):
+    return list(inspect.signature(thing).parameters) if inspect.isfunction(thing) else []
+
+result = {f"{sorted(route.methods)} {route.path}": [] for route in bot.app.routes}
+for file in pathlib.Path().glob("*.py"):
+    module = importlib.import_module(file.stem)
+    for name, thing in vars(module).items():
+        if not name.startswith("_") and (inspect.isfunction(thing) or inspect.isclass(thing)):
+            if WITH_IMPORTS or thing.__module__ == file.stem:
+                result[f"{file.stem}.{name}"] = arguments(thing)
+"""
+
+
+def test_the_snippets_keep_their_functions_arguments_and_routes(released, model):
+    old, new = (
+        run(released, "WITH_IMPORTS = False" + NAMES),
+        run(TODAY, "WITH_IMPORTS = True" + NAMES),
+    )
+    old = {name: arguments for name, arguments in old.items() if not name.startswith("test_")}
+    assert len(old) > 80 and not old.keys() - new.keys()
+    assert {name: new[name][: len(old[name])] for name in old} == old
 
 
 @pytest.mark.parametrize("store", ["sqlite", "postgres"], indirect=True)

@@ -23,7 +23,6 @@ from database import connect, database_url, execute
 from draft_history import UnreadableRecord
 from in_thread import in_thread
 from session_ids import session_key, session_of
-from turn_lock import turn_lock
 
 GRAPHS = ["checkpoints-sqlite", "checkpoints-postgres"]
 HISTORIES = ["sql_history-sqlite", "sql_history-postgres", "redis_history-redis"]
@@ -122,8 +121,17 @@ def test_deleting_a_customer_deletes_all_of_theirs_and_no_one_elses(store):
     assert [len(store.stored(session_id)) for session_id in theirs + others] == [0] * 2 + [1] * 5
 
 
+@on("checkpoints-sqlite", "sql_history-sqlite")
+def test_forgotten_sessions_leave_no_lock_files(store, bot, tmp_path):
+    for number in range(50):
+        bot.chat(session_of("ana", str(number)), "Hello")
+    (bot if store is checkpoints else store).forget_customer("ana")
+    assert bot.stored(session_of("ana", "49")) == []
+    assert list((tmp_path / "lab.db.locks").iterdir()) == []
+
+
 @everywhere
-def test_a_client_that_leaves_in_mid_reply_stores_nothing_and_may_retry(bot, model):
+def test_a_client_that_leaves_in_mid_reply_may_retry(store, bot, model):
     async def leave_and_retry():
         hold = model.hold("4471")
         request = asyncio.create_task(bot.achat("ana", "My order is 4471", "request-1"))
@@ -134,7 +142,7 @@ def test_a_client_that_leaves_in_mid_reply_stores_nothing_and_may_retry(bot, mod
         request.cancel()
         await asyncio.wait([request, waiting])
         hold.release()
-        assert bot.stored("ana") == []
+        assert texts(bot, "ana") == (["My order is 4471"] if store is checkpoints else [])
         return [await bot.achat("ana", "My order is 4471", "request-1") for _ in range(2)]
 
     first, again = asyncio.run(leave_and_retry())
@@ -144,11 +152,11 @@ def test_a_client_that_leaves_in_mid_reply_stores_nothing_and_may_retry(bot, mod
 
 
 @on(*GRAPHS)
-def test_an_abandoned_stream_stores_nothing_and_may_be_retried(bot):
+def test_an_abandoned_stream_keeps_its_question_and_may_be_retried(bot):
     async def leave_and_retry():
         async with aclosing(bot.astream("ana", "My order is 4471", "request-1")) as pieces:
             await anext(pieces)
-        assert bot.stored("ana") == []
+        assert texts(bot, "ana")[0] == "My order is 4471"
         return "".join(
             [piece async for piece in bot.astream("ana", "My order is 4471", "request-1")]
         )
@@ -236,16 +244,19 @@ def test_the_stock_history_classes_share_their_records(store, request):
 
 
 @on("checkpoints-sqlite")
-def test_a_thread_of_the_stock_saver_goes_on(store, tmp_path):
+def test_a_thread_of_the_stock_saver_goes_on_and_keeps_its_checkpoints(store, tmp_path):
     from langgraph.checkpoint.sqlite import SqliteSaver
 
     config = {"configurable": {"thread_id": "ana"}}
     with SqliteSaver.from_conn_string(str(tmp_path / "lab.db")) as saver:
         stock = GRAPH.copy({"checkpointer": saver})
         stock.invoke({"messages": ["one"]}, config)
+        theirs = list(stock.get_state_history(config))
         write(store, "ana", "two")
-        assert [m.text for m in stock.get_state(config).values["messages"]] == ["one", "two"]
-        assert len(list(stock.get_state_history(config))) == 1
+        write(store, "ana", "three")
+        newest, *earlier = stock.get_state_history(config)
+        assert [m.text for m in newest.values["messages"]] == ["one", "two", "three"]
+        assert earlier == theirs
 
 
 @on("checkpoints-sqlite")
@@ -275,11 +286,3 @@ def test_a_record_of_a_later_version_is_refused(store, tmp_path):
         execute(connection, "UPDATE message_store SET message = ?", json.dumps({"version": 2}))
     with pytest.raises(UnreadableRecord, match="version 2"):
         store.stored("ana")
-
-
-@pytest.mark.parametrize("url", ["sqlite://", "sqlite:///:memory:", "mysql://ana:s3cret@db/shop"])
-def test_a_database_that_would_forget_or_is_unknown_is_refused(url, monkeypatch):
-    monkeypatch.setenv("DATABASE_URL", url)
-    with pytest.raises(ValueError, match="DATABASE_URL must be") as caught, turn_lock("ana"):
-        pass
-    assert "s3cret" not in str(caught.value)

@@ -1,0 +1,107 @@
+"""checkpoints.session() on other people's graphs: it keeps all of a turn, or writes nothing."""
+
+import operator
+from typing import Annotated, TypedDict
+
+import pytest
+from langgraph.channels import DeltaChannel
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import interrupt
+
+import checkpoints
+from database import connect, execute, sqlite_path
+
+
+@pytest.fixture(autouse=True, params=["sqlite", "postgres"])
+def database(request, model, monkeypatch):
+    if request.param == "postgres":
+        monkeypatch.setenv("DATABASE_URL", request.getfixturevalue("real_postgres"))
+    checkpoints.stored("makes the tables")
+
+
+def rows():
+    tables = ["writes"] if sqlite_path() else ["checkpoint_writes", "checkpoint_blobs"]
+    with connect() as connection:
+        return [execute(connection, f"SELECT * FROM {name}") for name in ["checkpoints", *tables]]
+
+
+def count(state):
+    return {"messages": [{"role": "assistant", "content": f"{len(state['messages'])} so far"}]}
+
+
+def graph_of(node, state=MessagesState, **options):
+    return StateGraph(state).add_node("only", node).add_edge(START, "only").compile(**options)
+
+
+def say(graph, text):
+    with checkpoints.session(graph, "ana") as thread:
+        return thread.graph.invoke({"messages": [{"role": "user", "content": text}]}, thread.config)
+
+
+class Reversed:
+    def encrypt(self, plaintext):
+        return "reversed", plaintext[::-1]
+
+    def decrypt(self, name, ciphertext):
+        return ciphertext[::-1]
+
+
+def test_an_encrypting_saver_encrypts():
+    say(graph_of(count), "in the clear")
+    assert "in the clear" in repr(rows())
+    graph = graph_of(count, checkpointer=InMemorySaver(serde=EncryptedSerializer(Reversed())))
+    say(graph, "My card is 4111")
+    assert say(graph, "Which card?")["messages"][-1].text == "5 so far"
+    assert "card" not in repr(rows()) and "in the clear" not in repr(rows())
+    assert len(checkpoints.stored("ana", graph)) == 6
+    with pytest.raises(checkpoints.UnreadableRecord):
+        say(graph_of(count), "Without the key")
+
+
+def test_messages_may_be_plain_dicts():
+    class State(TypedDict):
+        messages: Annotated[list, operator.add]
+
+    say(graph_of(count, State), "one")
+    assert say(graph_of(count, State), "two")["messages"][-1]["content"] == "3 so far"
+
+
+class Deltas(DeltaChannel):
+    pass
+
+
+class DeltaState(TypedDict):
+    messages: Annotated[list, Deltas(lambda state, writes: sum(writes, state))]
+
+
+specialists = [graph_of(count, checkpointer=True)]  # in a list, LangGraph does not see it
+REFUSED = {
+    "subgraph 'only' has a memory": graph_of(specialists[0]),
+    "A subgraph has a memory": graph_of(lambda state: specialists[0].invoke(state)),
+    "DeltaChannel": graph_of(count, DeltaState),
+    "interrupt_before": graph_of(count, interrupt_before=["only"]),
+    "interrupt_after": graph_of(graph_of(count, interrupt_after=["only"])),
+}
+
+
+@pytest.mark.parametrize("complaint", REFUSED)
+def test_a_graph_that_needs_more_than_one_checkpoint_is_refused(complaint):
+    say(graph_of(count), "one")
+    before = rows()
+    with pytest.raises(ValueError, match=complaint):
+        say(REFUSED[complaint], "two")
+    assert rows() == before
+
+
+def test_a_thread_that_waits_for_an_approval_is_left_alone():
+    import one_turn
+    import stock_saver
+
+    asks = graph_of(lambda state: interrupt("Sure?"), checkpointer=stock_saver.saver())
+    assert one_turn.invoke(asks, "ana", "Refund").approvals
+    before = rows()
+    with pytest.raises(checkpoints.Unsupported, match="paused for an approval"):
+        say(graph_of(count), "two")
+    assert rows() == before
