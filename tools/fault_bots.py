@@ -2,20 +2,22 @@
 
 import asyncio
 import os
-import sqlite3
-import threading
 import warnings
 from collections.abc import Callable
-from contextlib import contextmanager, nullcontext
+from contextlib import aclosing, contextmanager, nullcontext
 from functools import cache, partial
 from multiprocessing.connection import Connection
-from signal import raise_signal
 from typing import Any
+from uuid import uuid4
+
+from tripwire import AFTER_SAVE, Tripwire
 
 Chat = Callable[[str, str, str | None], str]
 Bot = tuple[Chat, Callable[[str], list[Any]]]  # chat and stored
 
-BEFORE_MODEL, AFTER_MODEL, AFTER_SAVE = "before the model", "after the model", "after the save"
+# Besides questions, a bot on one_turn.py takes "Approve ID" and "Stop QUESTION".
+APPROVE, STOP, WAITING = "Approve ", "Stop ", "Waiting for "
+_kept_open: list[Any] = []  # a saver's connection closes when its context manager is collected
 
 
 def snippet(name: str) -> Bot:
@@ -26,6 +28,85 @@ def snippet(name: str) -> Bot:
     return lambda *turn: loop.run_until_complete(module.achat(*turn)), module.stored
 
 
+def refund() -> str:
+    """Pay the customer back, once that is approved."""
+    from langgraph.types import interrupt
+
+    return f"Refunded: {interrupt('Refund 40?')}"
+
+
+def with_refunds(checkpointer: Any = None, middleware: Any = ()) -> Any:
+    from langchain.agents import create_agent
+    from langchain_openai import ChatOpenAI
+
+    return create_agent(ChatOpenAI(), [refund], middleware=middleware, checkpointer=checkpointer)
+
+
+def on_one_turn(turn: Any, aturn: Any, loop: asyncio.AbstractEventLoop) -> Chat:
+    """`turn` gives a Reply, and `aturn` streams one."""
+    from langchain_openai import ChatOpenAI
+    from langgraph.types import Command
+
+    async def never_ending(*args: Any, whole: Any = ChatOpenAI._astream, **kwargs: Any) -> Any:
+        async for chunk in whole(*args, **kwargs):
+            yield chunk
+            if chunk.text:
+                await asyncio.Event().wait()
+
+    async def first_piece(*arguments: Any, **options: Any) -> str:
+        async with aclosing(aturn(*arguments, **options)) as pieces:
+            return await anext(pieces)
+
+    def chat(session: str, text: str, request_id: str | None) -> str:
+        if text.startswith(STOP):
+            setattr(ChatOpenAI, "_astream", never_ending)  # noqa: B010
+            stream = first_piece(session, text.removeprefix(STOP), request_id=request_id)
+            return loop.run_until_complete(stream)
+        approval: Any = Command(resume={text.removeprefix(APPROVE): "yes"})
+        reply = turn(session, approval if text.startswith(APPROVE) else text, request_id=request_id)
+        return WAITING + "".join(reply.approvals) if reply.approvals else reply.text
+
+    return chat
+
+
+def agent_snippet() -> Bot:
+    import agent
+
+    if os.environ.get("ASYNC"):
+        return snippet("agent")
+    agent.agent = with_refunds(middleware=[agent.TrimPrompt()])
+    return on_one_turn(agent.turn, agent.aturn, asyncio.new_event_loop()), agent.stored
+
+
+def own_graph() -> Bot:
+    """one_turn.py alone, on a stock saver with a single connection."""
+    from langgraph.checkpoint.postgres import PostgresSaver
+    from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+    from langgraph.checkpoint.sqlite import SqliteSaver
+    from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+
+    import one_turn
+
+    url, loop = os.environ["DATABASE_URL"], asyncio.new_event_loop()
+    on_sqlite, is_async = url.startswith("sqlite"), bool(os.environ.get("ASYNC"))
+    kinds = (SqliteSaver, AsyncSqliteSaver) if on_sqlite else (PostgresSaver, AsyncPostgresSaver)
+    opening: Any = kinds[is_async].from_conn_string(url.removeprefix("sqlite:///"))
+    _kept_open.append(opening)
+    done: Any = loop.run_until_complete if is_async else lambda result: result
+    saver = done(opening.__aenter__() if is_async else opening.__enter__())
+    done(saver.setup())
+    graph, wait = with_refunds(saver), float(os.environ["TURN_WAIT_SECONDS"])
+    invoke, read = (
+        (one_turn.ainvoke, one_turn.aread) if is_async else (one_turn.invoke, one_turn.read)
+    )
+
+    def turn(*arguments: Any, **options: Any) -> Any:
+        return done(invoke(graph, *arguments, wait=wait, **options))
+
+    chat = on_one_turn(turn, partial(one_turn.astream, graph), loop)
+    return chat, lambda session: done(read(graph, session)).state.get("messages", [])
+
+
 def service() -> Bot:
     from fastapi.testclient import TestClient
 
@@ -33,16 +114,21 @@ def service() -> Bot:
     from service import app, token_for
     from session_ids import session_of
 
+    agent.agent = with_refunds(middleware=[agent.TrimPrompt()])
     client = TestClient(app, headers={"Authorization": f"Bearer {token_for('ana')}"})
     start = cache(client.__enter__)
 
     def chat(session: str, text: str, request_id: str | None) -> str:
         start()
         headers = {"Idempotency-Key": request_id} if request_id else {}
-        response = client.post(f"/conversations/{session}", json={"text": text}, headers=headers)
+        route, body = f"/conversations/{session}", {"text": text}
+        if text.startswith(APPROVE):
+            route, body = f"{route}/approvals/{text.removeprefix(APPROVE)}", {"answer": "yes"}
+        response = client.post(route, json=body, headers=headers)
         if response.is_error:
             raise RuntimeError(f"{response.status_code} {response.text}")
-        return response.json()["reply"]
+        approvals = response.json().get("approvals")
+        return WAITING + "".join(approvals) if approvals else response.json()["reply"]
 
     return chat, lambda session: agent.stored(session_of("ana", session))
 
@@ -96,7 +182,8 @@ def stock_history() -> Bot:
 
 
 BOTS: dict[str, Callable[[], Bot]] = {
-    "agent": partial(snippet, "agent"),
+    "own_graph": own_graph,
+    "agent": agent_snippet,
     "history_bot": partial(snippet, "history_bot"),
     "service": service,
     "stock_saver": stock_saver,
@@ -105,10 +192,9 @@ BOTS: dict[str, Callable[[], Bot]] = {
 
 
 def take_the_lock_out() -> None:
-    import checkpoints
+    import one_turn
     import redis_history
     import sql_history
-    from checkpoint_tables import replace
     from database import connect
     from turn_lock import turn_lock
 
@@ -117,90 +203,16 @@ def take_the_lock_out() -> None:
         with turn_lock(name) if name.endswith("set-up") else connect() as connection:
             yield connection
 
-    def save_alone(_connection: Any, key: str, new: Any) -> None:
-        # Saves that overlap on PostgreSQL can leave no readable record, and so no loss to count.
-        with turn_lock(key) as connection:
-            replace(connection, key, new)
+    def lock_of_its_own(saver: Any, try_lock: Any = one_turn._Saver.try_lock) -> bool:
+        saver.digest = uuid4().hex
+        return try_lock(saver)
 
-    vars(checkpoints)["replace"] = save_alone
-    vars(checkpoints)["turn_lock"] = vars(sql_history)["turn_lock"] = no_lock
+    setattr(one_turn._Saver, "try_lock", lock_of_its_own)  # noqa: B010
+    # Deletions that overlap can leave no readable record, and so no loss to count.
+    setattr(one_turn._Saver, "delete_replaced", lambda saver: None)  # noqa: B010
+    vars(sql_history)["turn_lock"] = no_lock
     vars(redis_history)["_lease"] = lambda key: nullcontext("")
     redis_history.SAVE = redis_history.SAVE.replace("then return 0 end", "then end")
-
-
-class Tripwire:
-    """Sends this process a signal at one point of a turn.
-
-    A point is a name, or a number n: just before the nth command to the store after the model.
-    """
-
-    def __init__(self, point: str | int, signal: int, parent: Connection) -> None:
-        import psycopg
-        import redis
-        from langchain_openai import ChatOpenAI
-        from langgraph.checkpoint.sqlite import SqliteSaver
-
-        self._point, self._signal, self._parent = point, signal, parent
-        self._commands: int | None = None
-        self._tripped = False
-        self._between_writes = threading.RLock()
-        model: Any = ChatOpenAI
-        generate, agenerate, connect = model._generate, model._agenerate, sqlite3.connect
-
-        def watched(*args: Any, **kwargs: Any) -> Any:
-            self.reach(BEFORE_MODEL)
-            return self._answered(generate(*args, **kwargs))
-
-        async def awatched(*args: Any, **kwargs: Any) -> Any:
-            self.reach(BEFORE_MODEL)
-            return self._answered(await agenerate(*args, **kwargs))
-
-        def traced(*args: Any, **kwargs: Any) -> Any:
-            connection = connect(*args, **kwargs)
-            connection.set_trace_callback(lambda statement: self._count())
-            return connection
-
-        @contextmanager
-        def whole_write(*args: Any, cursor: Any = SqliteSaver.cursor, **kwargs: Any) -> Any:
-            with self._between_writes, cursor(*args, **kwargs) as opened:
-                yield opened
-
-        model._generate, model._agenerate = watched, awatched
-        setattr(SqliteSaver, "cursor", whole_write)  # noqa: B010
-        vars(sqlite3)["connect"] = vars(sqlite3.dbapi2)["connect"] = traced
-        self._count_calls(redis.connection.AbstractConnection, "send_packed_command")
-        self._count_calls(psycopg.Cursor, "execute", "executemany")
-        self._count_calls(psycopg.Connection, "commit")
-        self._count_calls(psycopg.Transaction, "__exit__")
-
-    def reach(self, point: str | int) -> None:
-        if point in (self._point, AFTER_SAVE) and not self._tripped:
-            self._tripped = True
-            self._parent.send(("tripped", point))
-            raise_signal(self._signal)  # to this thread, which os.kill would let run on
-
-    def _answered(self, result: Any) -> Any:
-        # A stock saver writes in the background, and a pause inside a write locks the whole file.
-        with self._between_writes:
-            self.reach(AFTER_MODEL)
-        self._commands = 0
-        return result
-
-    def _count(self) -> None:
-        if self._commands is not None:
-            self._commands += 1
-            self.reach(self._commands)
-
-    def _count_calls(self, owner: type, *names: str) -> None:
-        def counted(method: Any) -> Any:
-            def call(*args: Any, **kwargs: Any) -> Any:
-                self._count()
-                return method(*args, **kwargs)
-
-            return call
-
-        for name in names:
-            setattr(owner, name, counted(getattr(owner, name)))
 
 
 def serve(

@@ -21,13 +21,16 @@ import psycopg
 import redis
 
 import fault_bots
-from fault_bots import AFTER_MODEL, AFTER_SAVE, BEFORE_MODEL
+import strict_model
+from fault_bots import APPROVE, STOP, WAITING
 from labsupport.environment import bot_environment
 from labsupport.model import Endpoint, ModelError, Prompt, Reply
+from tripwire import AFTER_MODEL, AFTER_SAVE, BEFORE_MODEL
 
 PATIENCE = 240.0
 SESSION = "order-desk"
-DURING_MODEL = "during the model"
+DURING_MODEL, WHILE_PAUSED = "during the model", "while paused"
+APPROVED = ["Use refund", "Refunded: yes", "Reply to Use refund", "Reply to Use refund"]
 LIBRARIES = """pytest psycopg redis filelock fastapi.testclient langchain.agents langchain_openai
 openai.resources.chat langgraph.checkpoint.sqlite langgraph.checkpoint.postgres httpcore
 anyio._backends._asyncio labsupport.model psutil"""
@@ -58,8 +61,8 @@ class Replica:
         self.send(text, **options)
         return self.result()
 
-    def stored(self) -> list[str]:
-        self._pipe.send((SESSION,))
+    def stored(self, session: str = SESSION) -> list[str]:
+        self._pipe.send((session,))
         status, texts = self.result()
         if status != "ok":
             raise RuntimeError(texts)
@@ -108,6 +111,8 @@ class Trial:
         if self.model_is_down:
             raise ModelError(500, "The model is down.")
         time.sleep(self.model_seconds)
+        if prompt.tools:
+            return strict_model.respond(prompt)
         return Reply(f"Reply to {prompt.messages[-1].text}")
 
     def replica(self, trip: Any = None, **settings: str) -> Replica:
@@ -275,6 +280,60 @@ def store_stops(trial: Trial) -> Tally:
         if text not in trial.answered:
             trial.turn(replica, text)
     return trial.tally(replica)
+
+
+def connection_cut(trial: Trial) -> Tally:
+    """PostgreSQL ends the holder's connection while the model answers, and another turn runs."""
+    holder, other = trial.replica(), trial.replica()
+    trial.turn(holder, "first")
+    hold = trial.model.hold("cut off")
+    holder.send("cut off")
+    hold.arrived.wait(PATIENCE)
+    trial.sql("""SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity
+        WHERE datname = current_database() AND backend_type = 'client backend'
+        AND pid != pg_backend_pid()""")
+    trial.turn(other, "meanwhile")
+    hold.release()
+    if not trial.note("cut off", holder.result()):
+        trial.turn(holder, "cut off")
+    return trial.tally(other)
+
+
+def killed_while_paused(trial: Trial) -> dict[str | int, list[str]]:
+    """A replica is killed as it waits for an approval, or at each point of acting on the answer.
+
+    Another one gets the answer. Returns what each point's session holds, and the last reply.
+    """
+    survivor, held = trial.replica(), {}
+    named: list[str | int] = [WHILE_PAUSED, BEFORE_MODEL]
+    for point in itertools.chain(named, itertools.count(1)):
+        session = f"killed-{len(held)}"
+        trip = None if point == WHILE_PAUSED else (point, signal.SIGKILL)
+        victim = trial.replica(trip)
+        paused = (survivor if trip else victim).say("Use refund", session=session)[1]
+        answer = APPROVE + paused.removeprefix(WAITING)
+        reached = victim.say(answer, session=session)[1] if trip else point
+        victim.kill()
+        reply = survivor.say(answer, session=session)[1]
+        held[reached] = [*filter(None, survivor.stored(session)), reply]
+        if reached == AFTER_SAVE:
+            break
+    return held
+
+
+def stopped_in_mid_stream(trial: Trial) -> tuple[list[str], Tally]:
+    """The reader leaves after the model's first piece, and the retry goes to another replica.
+
+    Returns also what was stored in between.
+    """
+    streaming, other = trial.replica(), trial.replica(TURN_WAIT_SECONDS="0")
+    trial.turn(other, "first")
+    status, piece = streaming.say(STOP + "stopped", request_id="stopped")
+    if status != "ok":
+        trial.errors.append(piece)
+    between = other.stored()
+    trial.turn(other, "stopped")
+    return between, trial.tally(other)
 
 
 def unreadable(trial: Trial) -> tuple[str, bool]:

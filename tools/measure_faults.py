@@ -1,4 +1,4 @@
-"""Print the table of faults in snippets/README.md: `python tools/measure_faults.py [BOT ...]`.
+"""Print the table of faults in docs/faults.md: `python tools/measure_faults.py [BOT ...]`.
 
 It needs redis-server and PostgreSQL, and takes some minutes.
 """
@@ -17,6 +17,8 @@ from faults import Tally, Trial
 from labsupport.stores import PostgresServer, RedisServer
 
 ROWS = [
+    ("`one_turn.py`, SQLite", "own_graph", "sqlite"),
+    ("`one_turn.py`, PostgreSQL", "own_graph", "postgres"),
     ("`agent.py`, SQLite", "agent", "sqlite"),
     ("`agent.py`, PostgreSQL", "agent", "postgres"),
     ("`history_bot.py`, Redis", "history_bot", "redis"),
@@ -28,6 +30,7 @@ ROWS = [
     ("Stock `SQLChatMessageHistory`, SQLite", "stock_history", "sqlite"),
     ("Stock `SQLChatMessageHistory`, PostgreSQL", "stock_history", "postgres"),
 ]
+ON_ONE_TURN = ("own_graph", "agent")
 
 
 def harm(tally: Tally) -> str:
@@ -44,6 +47,25 @@ def crowd(trial: Trial) -> str:
 def killed(trial: Trial) -> str:
     tally = faults.killed(trial)
     return f"{harm(tally)} ({len(tally.points)} points)"
+
+
+def connection_cut(trial: Trial) -> str:
+    return harm(faults.connection_cut(trial)) if trial.url.startswith("postgres") else ""
+
+
+def killed_while_paused(trial: Trial) -> str:
+    if trial.bot not in ON_ONE_TURN:
+        return ""
+    held = faults.killed_while_paused(trial)
+    wrong = sum(texts != faults.APPROVED for texts in held.values())
+    return f"{f'{wrong} wrong' if wrong else 'ok'} ({len(held)} points)"
+
+
+def stopped_in_mid_stream(trial: Trial) -> str:
+    if trial.bot not in ON_ONE_TURN:
+        return ""
+    between, tally = faults.stopped_in_mid_stream(trial)
+    return harm(tally) if between[-1] == "stopped" else "question lost"
 
 
 def unreadable(trial: Trial) -> str:
@@ -65,6 +87,9 @@ COLUMNS: dict[str, Callable[[Trial], str]] = {
     "Model fails, retried": lambda trial: harm(faults.model_fails(trial)),
     "Paused": lambda trial: harm(faults.paused(trial)),
     "Store stops": lambda trial: harm(faults.store_stops(trial)),
+    "Connection cut": connection_cut,
+    "Killed at an approval": killed_while_paused,
+    "Stream stopped": stopped_in_mid_stream,
     "Bad record": unreadable,
     "Size at 300 turns, against 30": growth,
 }
