@@ -17,7 +17,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import bench_hybrid
 import bench_jupyter
+import bench_service
 import labsupport as lab
 from default_lab import use_default_lab
 from labsupport.bots import Spares
@@ -199,6 +201,22 @@ def peak_kilobytes(action: Callable[[str], object], text: str) -> float:
     return peak / 1000
 
 
+def service() -> Iterator[Figure]:
+    runs = bench_service.crowds(ROUNDS)
+    for what, target, baseline in (
+        ("stock saver", 1.25, "stock"),
+        ("the same, saving once", None, "exit"),
+    ):
+        pairs = [(run["service"].seconds, run[baseline].seconds) for run in runs]
+        yield Figure(f"500 sessions: {what}", target, pairs)
+    most = max(run["service"].connections for run in runs)
+    yield Figure("Connections of service.py, at most", 1, [(most, 5)], "connections")
+
+
+def hybrid() -> Iterator[Figure]:
+    yield Figure("CPU of a hybrid's turn, against agent.py", 4, bench_hybrid.cpu_pairs(ROUNDS))
+
+
 def start() -> Iterator[Figure]:
     first, second = bench_jupyter.starts(ROUNDS)
     yield Figure("Second start to JupyterLab", 1.2, second)
@@ -206,7 +224,8 @@ def start() -> Iterator[Figure]:
 
 
 if __name__ == "__main__":
-    known = {run.__name__: run for run in (restart, turn, diagnose, grade, growth, start)}
+    runs = restart, turn, diagnose, grade, growth, service, hybrid, start
+    known = {run.__name__: run for run in runs}
     parser = argparse.ArgumentParser(prog="start.py bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(known)}, or memory")
     names = parser.parse_args().names or list(known)

@@ -105,7 +105,7 @@ class Endpoint:
 
 class _Server(socketserver.ThreadingTCPServer):
     endpoint: Endpoint
-    request_queue_size = 128
+    request_queue_size = 1024
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         # Bots are killed in mid-request on purpose.
