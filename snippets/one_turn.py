@@ -191,6 +191,8 @@ def locked(graph: Any, thread_id: str, wait: float = 30, queue: int | None = Non
 
     with locked(graph, "ana") as held:
         held.checkpointer.delete_thread("ana")
+
+    To list a thread's checkpoints, use your own graph: that needs no lock.
     """
     return _holding(graph, _checked(thread_id), wait, queue)
 
@@ -363,6 +365,9 @@ def _with_every_result(messages: list[Any]) -> list[Any]:
 def _refuse_what_would_forget(graph: Any) -> None:
     if not isinstance(graph.channels.get("messages"), BinaryOperatorAggregate | DeltaChannel):
         raise Unsupported("The graph's state needs `messages` with a reducer, as in MessagesState.")
+    builder = getattr(graph, "builder", None)
+    if builder and "messages" not in builder.schemas[builder.input_schema]:
+        raise Unsupported("The graph's input_schema needs `messages`, or it drops the question.")
     for part in [graph, *(subgraph for _, subgraph in graph.get_subgraphs(recurse=True))]:
         if part.interrupt_before_nodes or part.interrupt_after_nodes:
             raise Unsupported(
@@ -578,6 +583,7 @@ class _Saver(BaseCheckpointSaver[Any]):
         self.digest = hashlib.sha256(self.place.encode("utf-8", "surrogatepass")).hexdigest()
         self.is_first: futures.Future[None] = futures.Future()
         self.is_held = self.is_saving = self.is_finished = self.repairs_subgraphs = False
+        self.has_saved = False
         self.file_lock: Any = None
         self.marks: dict[str, Any] = {"one_turn": VERSION}
         self.decisions: list[Any] = []
@@ -623,7 +629,7 @@ class _Saver(BaseCheckpointSaver[Any]):
         store, was_held, self.is_held = self.store, self.is_held, False
         # The turn is saved by now, so an error here must not make the client send it again.
         with _logged("Old checkpoints of %r were not deleted", self.thread_id):
-            if was_held and self.is_saving and not self.has_deltas:
+            if was_held and self.has_saved and not self.has_deltas:
                 self.delete_replaced()
         with _logged("The lock of %r was not let go", self.thread_id):
             if self.file_lock:
@@ -718,6 +724,7 @@ class _Saver(BaseCheckpointSaver[Any]):
         self.has_deltas = self.has_deltas or DELTAS in metadata
         saved = self.call("put", config, checkpoint, metadata | self.marks, versions)
         self.replaced |= {parent} - {checkpoint["id"]}
+        self.has_saved = self.has_saved or not config["configurable"].get("checkpoint_ns")
         return saved
 
     # What LangGraph calls

@@ -1,4 +1,4 @@
-"""Print the table of faults in docs/faults.md: `python tools/measure_faults.py [BOT ...]`.
+"""Print the figures of docs/faults.md: `python tools/measure_faults.py [BOT ...]`.
 
 It needs redis-server and PostgreSQL, and takes some minutes.
 """
@@ -85,7 +85,7 @@ COLUMNS: dict[str, Callable[[Trial], str]] = {
     "4 × 25 turns": crowd,
     "Killed, retried": killed,
     "Model fails, retried": lambda trial: harm(faults.model_fails(trial)),
-    "Paused": lambda trial: harm(faults.paused(trial)),
+    "Frozen": lambda trial: harm(faults.paused(trial)),
     "Store stops": lambda trial: harm(faults.store_stops(trial)),
     "Connection cut": connection_cut,
     "Killed at an approval": killed_while_paused,

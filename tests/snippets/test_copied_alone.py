@@ -109,6 +109,19 @@ def test_a_bot_copied_alone_passes_every_check(name, store, copied, request, mon
 
 
 @pytest.mark.installs
+def test_the_agent_encrypts_with_a_key_and_the_package_that_the_index_names(
+    alone, model, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("LANGGRAPH_AES_KEY", "sixteen letters.")
+    turns = "import agent; agent.chat('ana', 'My card is blue.'); agent.chat('ana', 'Which?')"
+    python = alone(*SNIPPETS["agent"].packages, "pycryptodome")
+    subprocess.run([python, "-B", "-c", turns], cwd=ROOT / "snippets", check=True)
+    stored = b"".join(file.read_bytes() for file in tmp_path.glob("lab.db*") if file.is_file())
+    assert "card is blue" in model.prompts[1].text
+    assert b"+aes" in stored and b"card is blue" not in stored
+
+
+@pytest.mark.installs
 def test_the_service_starts_with_one_command_and_ties_sessions_to_the_caller(
     copied, model, monkeypatch
 ):

@@ -123,9 +123,9 @@ def test_storage_grows_in_step_with_the_conversation(trial):
     assert 5 * small < large <= 12 * small
 
 
-@on("stock_saver-postgres")
-def test_a_cut_connection_harms_the_stock_saver(trial):
-    assert faults.connection_cut(trial).doubled == 1
+@on("stock_history-postgres")
+def test_a_cut_connection_harms_the_stock_history(trial):
+    assert faults.connection_cut(trial).lost == 1
 
 
 @on("stock_saver-sqlite")

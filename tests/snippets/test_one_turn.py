@@ -572,6 +572,15 @@ async def test_other_reducers_keep_every_message_once(shop, state):
             await asyncio.to_thread(one_turn.delete_old_checkpoints, shop.graph, "ana")
 
 
+@on_both
+async def test_a_note_that_staff_add_under_the_lock_is_kept(shop):
+    await shop.say("first")
+    async with one_turn.alocked(shop.graph, "ana") as held:
+        await held.aupdate_state(ANA, {"messages": [AIMessage("From the staff")]})
+    await shop.say("second")
+    assert await shop.texts() == [*turns("first"), "From the staff", *turns("second")]
+
+
 async def test_config_context_and_state_reach_a_graph_that_a_test_keeps_in_memory():
     class State(MessagesState):
         shop: str
@@ -626,10 +635,15 @@ async def test_a_graph_that_would_forget_is_refused_before_it_runs(shop):
     class NoReducer(TypedDict):
         messages: list
 
+    class Question(TypedDict):
+        text: str
+
+    deaf = StateGraph(MessagesState, input_schema=Question).add_node(count_messages)
     pausing = round_one_node(count_messages, None, interrupt_before=["support"])
     for complaint, graph in {
         "checkpointer, not NoneType": round_one_node(count_messages, None),
         "with a reducer": round_one_node(count_messages, shop.saver, NoReducer),
+        "input_schema": deaf.add_edge(START, "count_messages").compile(shop.saver),
         "Call interrupt": round_one_node(pausing, shop.saver),
     }.items():
         with pytest.raises(one_turn.Unsupported, match=complaint):
