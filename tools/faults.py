@@ -304,7 +304,8 @@ def killed_while_paused(trial: Trial) -> dict[str | int, list[str]]:
 
     Another one gets the answer. Returns what each point's session holds, and the last reply.
     """
-    survivor, held = trial.replica(), {}
+    survivor = trial.replica()
+    held: dict[str | int, list[str]] = {}
     named: list[str | int] = [WHILE_PAUSED, BEFORE_MODEL]
     for point in itertools.chain(named, itertools.count(1)):
         session = f"killed-{len(held)}"
