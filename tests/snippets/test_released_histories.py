@@ -130,7 +130,10 @@ for file in pathlib.Path().glob("*.py"):
 """
 
 
-def test_the_snippets_keep_their_functions_arguments_and_routes(released, model):
+def test_the_snippets_keep_their_functions_arguments_and_routes(
+    released, model, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("CHECKPOINT_FILE", str(tmp_path / "graph.db"))  # opened on import
     old, new = (
         run(released, "WITH_IMPORTS = False" + NAMES),
         run(TODAY, "WITH_IMPORTS = True" + NAMES),
