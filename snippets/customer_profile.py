@@ -14,8 +14,7 @@ from urllib.parse import quote
 
 from langgraph.store.sqlite import SqliteStore
 
-from customer_tables import NO_PRIVILEGE
-from database import database_url, execute
+from database import database_url, lacks_privilege, migrations_done
 from draft_history import mend
 from session_ids import session_key
 from turn_lock import turn_lock
@@ -77,15 +76,9 @@ def _set_up(url: str) -> None:
             store.setup()
         except connection.Error as error:
             # PostgreSQL refuses setup() to a role without CREATE, even when it has nothing to do.
-            if getattr(error, "sqlstate", None) != NO_PRIVILEGE:
+            if not lacks_privilege(error):
                 raise
-            if _migrations_done(connection) < len(store.MIGRATIONS):
+            if migrations_done(connection, "store_migrations") < len(store.MIGRATIONS):
                 cure = "Call customer_profile.load() once as a role that may create and alter it."
                 raise PermissionError(f"The table store is missing or too old. {cure}") from error
         connection.commit()
-
-
-def _migrations_done(connection: Any) -> int:
-    if execute(connection, "SELECT to_regclass('store_migrations')") == [(None,)]:
-        return 0
-    return int(execute(connection, "SELECT coalesce(max(v) + 1, 0) FROM store_migrations")[0][0])

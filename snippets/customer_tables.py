@@ -6,7 +6,7 @@ Needs: pip install filelock "psycopg[binary]"
 from functools import cache
 from typing import Any
 
-from database import database_url, execute
+from database import database_url, execute, execute_if_allowed, has_table
 from turn_lock import turn_lock
 
 VERSION = 1
@@ -20,7 +20,6 @@ SCHEMA = [
         user_id TEXT, number INTEGER, session_id TEXT, day TEXT, tool_call TEXT, result TEXT,
         PRIMARY KEY (user_id, number))""",
 ]
-NO_PRIVILEGE = "42501"  # PostgreSQL's code
 
 
 def set_up() -> None:
@@ -42,13 +41,7 @@ def _set_up(url: str) -> None:
 
 
 def _create(connection: Any, statement: str) -> None:
-    """PostgreSQL refuses IF NOT EXISTS to a role without CREATE, even when the table is there."""
-    try:
-        execute(connection, statement)
-    except connection.Error as error:
-        if getattr(error, "sqlstate", None) != NO_PRIVILEGE:
-            raise
-        table = statement.partition("(")[0].split()[-1]
-        if execute(connection, "SELECT to_regclass(?)", table) == [(None,)]:
-            cure = "Call customer_tables.set_up() once as a role that may create it."
-            raise PermissionError(f"The table {table} is missing. {cure}") from error
+    table = statement.partition("(")[0].split()[-1]
+    if not execute_if_allowed(connection, statement) and not has_table(connection, table):
+        cure = "Call customer_tables.set_up() once as a role that may create it."
+        raise PermissionError(f"The table {table} is missing. {cure}")

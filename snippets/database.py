@@ -78,3 +78,29 @@ def execute(connection: Any, statement: str, *values: object) -> list[Any]:
     rows = cursor.fetchall() if cursor.description else []
     connection.commit()
     return rows
+
+
+def execute_if_allowed(connection: Any, statement: str) -> bool:
+    """PostgreSQL refuses IF NOT EXISTS to a role without CREATE, even when the table is there."""
+    try:
+        execute(connection, statement)
+    except connection.Error as error:
+        if not lacks_privilege(error):
+            raise
+        return False
+    return True
+
+
+def lacks_privilege(error: Exception) -> bool:
+    return getattr(error, "sqlstate", None) == "42501"  # PostgreSQL's code
+
+
+def has_table(postgres: Any, table: str) -> bool:
+    return execute(postgres, "SELECT to_regclass(?)", table) != [(None,)]
+
+
+def migrations_done(postgres: Any, table: str) -> int:
+    """How many steps of a LangGraph setup() this table of migrations records."""
+    if not has_table(postgres, table):
+        return 0
+    return int(execute(postgres, f"SELECT coalesce(max(v) + 1, 0) FROM {table}")[0][0])

@@ -26,12 +26,11 @@ from uuid import UUID
 
 from langchain_core.messages import BaseMessage
 
-from database import connect, database_url, execute
+from database import connect, database_url, execute, execute_if_allowed
 from draft_history import Draft, decode, encode
 from session_ids import customer_prefix, session_key
 from turn_lock import turn_lock
 
-NO_PRIVILEGE = "42501"  # PostgreSQL's code
 TYPES = "SELECT attname, atttypid::regtype::text FROM pg_attribute WHERE attrelid = to_regclass(?)"
 INDEXED = """SELECT 1 FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
     WHERE indrelid = to_regclass(?) AND attname = 'session_id'"""
@@ -122,25 +121,14 @@ def _set_up(url: str, name: str) -> Table:
     index_name = "message_session" if name == "message_store" else f'"{name}_session"'
     index = f"CREATE INDEX IF NOT EXISTS {index_name} ON {table} (session_id)"
     with turn_lock("\0set-up") as connection:
-        _allowed(connection, f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
+        execute_if_allowed(connection, f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
         if isinstance(connection, sqlite3.Connection):
             execute(connection, index)
             return Table(table)
         if not (types := dict(execute(connection, TYPES, table))):
             cure = "Call sql_history.stored() once as a role that may create it."
             raise PermissionError(f"The table {name} is missing. {cure}")
-        if not execute(connection, INDEXED, table) and not _allowed(connection, index):
+        if not execute(connection, INDEXED, table) and not execute_if_allowed(connection, index):
             advice = "With no index, each turn reads all of %s. Have its owner run: %s"
             logging.getLogger(__name__).warning(advice, name, index)
         return Table(table, types.get("session_id", ""), types.get("message", ""))
-
-
-def _allowed(connection: Any, statement: str) -> bool:
-    """PostgreSQL refuses IF NOT EXISTS to a role without CREATE, even when the table is there."""
-    try:
-        execute(connection, statement)
-    except connection.Error as error:
-        if getattr(error, "sqlstate", None) != NO_PRIVILEGE:
-            raise
-        return False
-    return True

@@ -16,7 +16,7 @@ from typing import Any
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from database import database_url, execute, sqlite_path
+from database import database_url, execute, migrations_done, sqlite_path
 from turn_lock import turn_lock
 
 CONNECTIONS = 3  # one for all turns, and two for threads_starting() and your own queries
@@ -84,8 +84,5 @@ def _set_up(url: str) -> None:
         from langgraph.checkpoint.postgres import PostgresSaver
 
         # setup() needs the right to create tables, even when it has nothing to do.
-        if execute(connection, "SELECT to_regclass('checkpoint_migrations')")[0][0]:
-            [(newest,)] = execute(connection, "SELECT max(v) FROM checkpoint_migrations")
-            if newest is not None and newest >= len(PostgresSaver.MIGRATIONS) - 1:
-                return
-        PostgresSaver(connection).setup()
+        if migrations_done(connection, "checkpoint_migrations") < len(PostgresSaver.MIGRATIONS):
+            PostgresSaver(connection).setup()
