@@ -1,11 +1,9 @@
 """What was written against a release, or stored by it, works with today's labsupport."""
 
-import io
 import json
 import os
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import nbformat
@@ -14,21 +12,17 @@ import pytest
 import labsupport as lab
 from labsupport.commands import copying
 from labsupport.notebook import exercises
+from releases import RELEASES, extract
 
 ROOT = Path(__file__).parents[1]
-RELEASES = ["e225be8"]
 SMALL_BOT = str(Path(__file__).with_name("small_bot.py"))
 
 
 @pytest.fixture(scope="module", params=RELEASES)
 def release(request, tmp_path_factory):
     """The release's files. Its package is in `old/`, and its lessons are in `lab/`."""
-    archive = subprocess.run(["git", "archive", request.param], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip("needs the history of the repository")
     folder = tmp_path_factory.mktemp("release")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder / "old", filter="data")
+    extract(request.param, folder / "old")
     run_old(folder, "from labsupport.install.copying import update; update(Path('lab'))")
     return folder
 

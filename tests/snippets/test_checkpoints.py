@@ -7,11 +7,11 @@ import pytest
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
-from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 
 import checkpoints
 from database import connect, execute, sqlite_path
+from small_graphs import Reversed, round_one_node
 
 
 @pytest.fixture(autouse=True, params=["sqlite", "postgres"])
@@ -31,41 +31,29 @@ def count(state):
     return {"messages": [{"role": "assistant", "content": f"{len(state['messages'])} so far"}]}
 
 
-def graph_of(node, state=MessagesState, **options):
-    return StateGraph(state).add_node("only", node).add_edge(START, "only").compile(**options)
-
-
 def say(graph, text):
     with checkpoints.session(graph, "ana") as thread:
         return thread.graph.invoke({"messages": [{"role": "user", "content": text}]}, thread.config)
 
 
-class Reversed:
-    def encrypt(self, plaintext):
-        return "reversed", plaintext[::-1]
-
-    def decrypt(self, name, ciphertext):
-        return ciphertext[::-1]
-
-
 def test_an_encrypting_saver_encrypts():
-    say(graph_of(count), "in the clear")
+    say(round_one_node(count), "in the clear")
     assert "in the clear" in repr(rows())
-    graph = graph_of(count, checkpointer=InMemorySaver(serde=EncryptedSerializer(Reversed())))
+    graph = round_one_node(count, checkpointer=InMemorySaver(serde=EncryptedSerializer(Reversed())))
     say(graph, "My card is 4111")
     assert say(graph, "Which card?")["messages"][-1].text == "5 so far"
     assert "card" not in repr(rows()) and "in the clear" not in repr(rows())
     assert len(checkpoints.stored("ana", graph)) == 6
     with pytest.raises(checkpoints.UnreadableRecord):
-        say(graph_of(count), "Without the key")
+        say(round_one_node(count), "Without the key")
 
 
 def test_messages_may_be_plain_dicts():
     class State(TypedDict):
         messages: Annotated[list, operator.add]
 
-    say(graph_of(count, State), "one")
-    assert say(graph_of(count, State), "two")["messages"][-1]["content"] == "3 so far"
+    say(round_one_node(count, state=State), "one")
+    assert say(round_one_node(count, state=State), "two")["messages"][-1]["content"] == "3 so far"
 
 
 class Deltas(DeltaChannel):
@@ -76,19 +64,19 @@ class DeltaState(TypedDict):
     messages: Annotated[list, Deltas(lambda state, writes: sum(writes, state))]
 
 
-specialists = [graph_of(count, checkpointer=True)]  # in a list, LangGraph does not see it
+specialists = [round_one_node(count, checkpointer=True)]  # in a list, LangGraph does not see it
 REFUSED = {
-    "subgraph 'only' has a memory": graph_of(specialists[0]),
-    "A subgraph has a memory": graph_of(lambda state: specialists[0].invoke(state)),
-    "DeltaChannel": graph_of(count, DeltaState),
-    "interrupt_before": graph_of(count, interrupt_before=["only"]),
-    "interrupt_after": graph_of(graph_of(count, interrupt_after=["only"])),
+    "subgraph 'support' has a memory": round_one_node(specialists[0]),
+    "A subgraph has a memory": round_one_node(lambda state: specialists[0].invoke(state)),
+    "DeltaChannel": round_one_node(count, state=DeltaState),
+    "interrupt_before": round_one_node(count, interrupt_before=["support"]),
+    "interrupt_after": round_one_node(round_one_node(count, interrupt_after=["support"])),
 }
 
 
 @pytest.mark.parametrize("complaint", REFUSED)
 def test_a_graph_that_needs_more_than_one_checkpoint_is_refused(complaint):
-    say(graph_of(count), "one")
+    say(round_one_node(count), "one")
     before = rows()
     with pytest.raises(ValueError, match=complaint):
         say(REFUSED[complaint], "two")
@@ -99,9 +87,9 @@ def test_a_thread_that_waits_for_an_approval_is_left_alone():
     import one_turn
     import stock_saver
 
-    asks = graph_of(lambda state: interrupt("Sure?"), checkpointer=stock_saver.saver())
+    asks = round_one_node(lambda state: interrupt("Sure?"), checkpointer=stock_saver.saver())
     assert one_turn.invoke(asks, "ana", "Refund").approvals
     before = rows()
     with pytest.raises(checkpoints.Unsupported, match="paused for an approval"):
-        say(graph_of(count), "two")
+        say(round_one_node(count), "two")
     assert rows() == before

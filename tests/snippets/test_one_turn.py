@@ -35,6 +35,7 @@ from psycopg_pool import AsyncConnectionPool, ConnectionPool
 import one_turn
 import strict_model
 from labsupport.model import Endpoint, ModelError
+from small_graphs import Reversed, round_one_node
 
 pytestmark = pytest.mark.asyncio
 PATIENCE = 180
@@ -173,11 +174,6 @@ async def shop(request, tmp_path):
 
 def turns(*questions):
     return [text for question in questions for text in (question, f"Reply to {question}")]
-
-
-def round_one_node(node, checkpointer, state=MessagesState, **options):
-    builder = StateGraph(state).add_node("support", node).add_edge(START, "support")
-    return builder.compile(checkpointer, **options)
 
 
 def count_messages(state):
@@ -460,14 +456,6 @@ async def test_approvals_inside_a_subgraph_leave_nothing_behind(shop):
         await shop.say(answer)
         sizes.append(len(shop.rows()))
     assert shop.runs == {"refund": 2} and len(set(sizes)) == 1
-
-
-class Reversed:
-    def encrypt(self, plaintext):
-        return "reversed", plaintext[::-1]
-
-    def decrypt(self, name, ciphertext):
-        return ciphertext[::-1]
 
 
 @on_both

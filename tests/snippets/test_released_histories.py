@@ -1,10 +1,8 @@
 """What the released snippets stored is read whole, and continued, by today's."""
 
-import io
 import json
 import subprocess
 import sys
-import tarfile
 from itertools import product
 from pathlib import Path
 
@@ -13,10 +11,10 @@ from langchain_core.messages import HumanMessage
 
 import vector_recall
 from customer_history import Turn
+from releases import RELEASES, extract
 
 ROOT = Path(__file__).parents[2]
 TODAY = ROOT / "snippets"
-RELEASES = ["e225be8"]
 FACT, QUESTION = "My order number is 4417. 我的订单 🫖", "What is my order number?"
 
 HISTORY = """
@@ -58,10 +56,8 @@ def everything():
 
 @pytest.fixture(scope="module", params=RELEASES)
 def released(request, tmp_path_factory):
-    archive = subprocess.check_output(["git", "archive", request.param, "snippets"], cwd=ROOT)
     folder = tmp_path_factory.mktemp("release")
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
+    extract(request.param, folder)
     return folder / "snippets"
 
 
