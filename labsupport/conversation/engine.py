@@ -12,7 +12,7 @@ from typing import Any
 
 from labsupport.bots import BotError, BotProcess, Call
 from labsupport.conversation.transcript import ModelCall, Note, Transcript, Turn
-from labsupport.conversation.waiting import await_prompt, patience, stillness
+from labsupport.conversation.waiting import await_answer, await_prompt, patience, stillness
 from labsupport.environment import bot_environment
 from labsupport.model import Endpoint, Hold, Prompt, Reply
 
@@ -27,6 +27,11 @@ class _Flight:
     hold: Hold | None
     like: Turn | None
     began: float = field(default_factory=time.monotonic)
+
+
+def _calls_before_answer(like: Turn | None) -> int:
+    calls = [call for call in like.calls if like.key in call.prompt.text] if like else []
+    return calls.index(like.answer) if like and like.answer in calls else 0
 
 
 class Engine:
@@ -70,10 +75,22 @@ class Engine:
         call the model before the history is read, and how slow this machine is.
         """
         self.process(turn.replica)
-        calls = [call for call in like.calls if like.key in call.prompt.text] if like else []
-        skip = calls.index(like.answer) if like and like.answer in calls else 0
-        self._send(turn, self._endpoint.hold(turn.key, skip), like)
+        self._send(turn, self._endpoint.hold(turn.key, _calls_before_answer(like)), like)
         turn.waited = not self.arrived(turn) and not self._flights[turn].call.answer.done()
+
+    def stop(self, turn: Turn, like: Turn | None = None, words: str = "") -> None:
+        """Take a turn, and close its stream once it has shown `words`, or else any text.
+
+        The model keeps back the end of its reply meanwhile, so the bot cannot finish first.
+        """
+        process = self.process(turn.replica)
+        hold = self._endpoint.hold(turn.key, _calls_before_answer(like), midway=True)
+        self._send(turn, hold, like, words)
+        call = self._flights[turn].call
+        await_prompt(hold, call, self.timeout)
+        # A bot may wait for the rest of the reply before it shows any, or before it closes.
+        await_answer(call, patience(like.seconds if like else 0), process.cpu_seconds)
+        self.finish(turn)
 
     def arrived(self, turn: Turn) -> bool:
         """Whether a turn that has begun gets as far as the model."""
@@ -118,7 +135,8 @@ class Engine:
         flight = self._flights[turn]
         try:
             self._release(turn)
-            turn.reply = flight.process.wait(flight.call, self.timeout) or ""
+            reply = flight.process.wait(flight.call, self.timeout)
+            turn.reply, turn.stopped = reply if isinstance(reply, list) else (reply or "", False)
         except BotError as error:
             turn.error = str(error)
             self._drop_if_dead(turn.replica)
@@ -140,7 +158,7 @@ class Engine:
         if is_calm and self.replicas.get(turn.replica) is flight.process:
             clues = self.ask(turn.replica, "settle")
             turn.failed_save = clues.get("failed_save", "")
-            turn.has_checkpointer = clues.get("has_checkpointer")
+            turn.has_checkpointer, turn.paused = clues.get("has_checkpointer"), clues.get("paused")
             turn.output += flight.process.take_output()
 
     def ask(self, replica: str, op: str, *args: Any) -> Any:
@@ -166,12 +184,12 @@ class Engine:
     def close(self) -> None:
         self._cleanup.close()
 
-    def _send(self, turn: Turn, hold: Hold | None, like: Turn | None) -> None:
-        process = self.process(turn.replica)
+    def _send(self, turn: Turn, hold: Hold | None, like: Turn | None, *stop_at: str) -> None:
+        process, op = self.process(turn.replica), "stop" if stop_at else "chat"
         with self._sending:
             turn.beside, self._latest = list(self._flights), turn
             self.transcript.events.append(turn)
-            call = process.send("chat", turn.session, turn.text)
+            call = process.send(op, turn.session, turn.text, turn.user, *stop_at)
             self._flights[turn] = _Flight(process, call, hold, like)
 
     def _answer(self, prompt: Prompt) -> Reply:
@@ -183,6 +201,8 @@ class Engine:
         call = self._respond(prompt, turn)
         if turn:
             turn.calls.append(call)
+        if call.refusal:
+            raise call.refusal
         return call.reply
 
     def _release(self, turn: Turn) -> None:

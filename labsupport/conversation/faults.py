@@ -8,6 +8,7 @@ from labsupport.conversation.matching import Placed, Said
 from labsupport.conversation.transcript import Turn
 from labsupport.model import Message
 from labsupport.model.prompt import unflatten
+from labsupport.model.refusals import unpaired
 
 _REPR = re.compile(
     r"\b\w*Message(Chunk)?\((content|role)=|\bcontent=['\"].*?\badditional_kwargs=\{"
@@ -52,16 +53,11 @@ def wrong_speaker(messages: Sequence[Message], placed: Placed) -> bool:
     return any(each and each.role != message.role for message, each in pairs)
 
 
-def unpaired_tool_message(messages: Iterable[Message]) -> str | None:
+def unpaired_tool_message(messages: Sequence[Message]) -> str | None:
     """What a provider would refuse these messages for, if anything."""
-    called: set[str | None] = set()
-    answered = set()
-    for message in messages:
-        called.update(call.id for call in message.tool_calls)
-        if message.role == "tool" and message.tool_call_id not in called:
-            return "a tool result without its call"
-        answered.add(message.tool_call_id)
-    return "a tool call without its result" if called - answered else None
+    for calls in unpaired(messages).values():
+        return "a tool call without its result" if calls else "a tool result without its call"
+    return None
 
 
 def has_repr(messages: Iterable[Message], quotes_history: Callable[[str], object]) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from labsupport.model import Message, Prompt, Reply
+from labsupport.model import Message, ModelError, Prompt, Reply
 from labsupport.model.prompt import unflatten
 
 
@@ -12,6 +12,11 @@ class ModelCall:
     reply: Reply
     key: str  # the text by which the reply is recognised in what the bot returns
     is_summary: bool = False
+    refusal: ModelError | None = None  # sent in place of the reply, which is then empty
+
+    @classmethod
+    def refused(cls, prompt: Prompt, refusal: ModelError, is_summary: bool = False) -> "ModelCall":
+        return cls(prompt, Reply(""), "", is_summary, refusal)
 
 
 @dataclass(eq=False)
@@ -31,8 +36,12 @@ class Turn:
     output: str = ""
     failed_save: str = ""  # an error that LangChain logged and swallowed
     has_checkpointer: bool | None = None  # None if the turn ran no graph
+    user: str = ""  # for a bot that takes a user id; by default, the session's id
+    paused: str | None = None  # what the turn's interrupt asks, if a graph stopped at one
+    stopped: bool = False  # the caller closed the stream, and `reply` is what it had shown
 
     def __post_init__(self) -> None:
+        self.user = self.user or self.session
         self.key = self.key or self.text
 
     @property

@@ -4,6 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import wait
 
 from labsupport.bots import Call
 from labsupport.model import Hold
@@ -21,6 +22,13 @@ def await_prompt(
     while not (hold.arrived.wait(POLL) or call.answer.done() or time.monotonic() > deadline):
         if is_still():
             return
+
+
+def await_answer(call: Call, seconds: float, cpu_seconds: Callable[[], float]) -> None:
+    """Until the turn has ended, or stands still."""
+    deadline, is_still = time.monotonic() + seconds, stillness(cpu_seconds, 0)
+    while not (wait([call.answer], POLL).done or time.monotonic() > deadline or is_still()):
+        pass
 
 
 def patience(usual_seconds: float) -> float:

@@ -22,6 +22,7 @@ class Hold:
 
     text: str
     skip: int = 0
+    midway: bool = False  # a stream gets its first words before it waits
     arrived: threading.Event = field(default_factory=threading.Event)
     released: threading.Event = field(default_factory=threading.Event)
     prompt: Prompt | None = None
@@ -29,6 +30,10 @@ class Hold:
 
     def release(self) -> None:
         self.released.set()
+
+    def keep_waiting(self) -> None:
+        self.arrived.set()
+        self.released.wait()
 
 
 class Endpoint:
@@ -46,14 +51,15 @@ class Endpoint:
         self.url = f"http://127.0.0.1:{server.server_address[1]}/v1"
         self._stop = serve_in_background(server)
 
-    def hold(self, text: str, skip: int = 0) -> Hold:
+    def hold(self, text: str, skip: int = 0, midway: bool = False) -> Hold:
         """Hold the reply to a prompt that contains `text`, after `skip` such prompts."""
-        hold = Hold(text, skip)
+        hold = Hold(text, skip, midway)
         with self._lock:
             self._holds = [*(old for old in self._holds if not old.released.is_set()), hold]
         return hold
 
-    def answer(self, prompt: Prompt) -> Reply:
+    def answer(self, prompt: Prompt) -> tuple[Reply, Hold | None]:
+        """The reply, and the hold that it still has to wait for in the middle of a stream."""
         with self._lock:
             prompt = self._record(prompt)
             free = (h for h in self._holds if h.prompt is None and not h.released.is_set())
@@ -65,9 +71,9 @@ class Endpoint:
         reply = self._respond(prompt)
         if hold:
             hold.reply = reply
-            hold.arrived.set()
-            hold.released.wait()
-        return reply
+            if not hold.midway:
+                hold.keep_waiting()
+        return reply, hold if hold and hold.midway else None
 
     def _record(self, prompt: Prompt) -> Prompt:
         # Each prompt repeats the history. Sharing its messages keeps the record small.
@@ -123,7 +129,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(200, *self._answer(self._read_body()))
         except ModelError as error:
             problem = {"error": {"message": str(error), "type": "lab_error"}}
-            self._send(error.status, "application/json", json.dumps(problem))
+            problem["error"] |= {"code": error.code} if error.code else {}
+            self._send(error.status, "application/json", [json.dumps(problem)])
 
     do_GET = do_PUT = do_DELETE = do_POST
 
@@ -137,7 +144,7 @@ class _Handler(BaseHTTPRequestHandler):
         most = limits.REQUEST_BYTES // limits.MB
         raise ModelError(413, f"The lab's model takes up to {most} MB a request, not {size:,} B.")
 
-    def _answer(self, raw: bytes) -> tuple[str, str]:
+    def _answer(self, raw: bytes) -> tuple[str, list[str], Hold | None]:
         path = self.path.partition("?")[0].removeprefix("/v1")
         if path not in ROUTES and path != "/embeddings":
             served = ", ".join([*ROUTES, "/embeddings"])
@@ -145,24 +152,29 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             body: Json = {"model": "offline"} | json.loads(raw)
             if path == "/embeddings":
-                return "application/json", json.dumps(embeddings.respond(body))
+                return "application/json", [json.dumps(embeddings.respond(body))], None
             prompt = ROUTES[path].read(body)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise ModelError(400, f"The lab's model cannot take this request: {error!r}") from None
-        whole = ROUTES[path].write(body, prompt, self.server.endpoint.answer(prompt))
+        reply, hold = self.server.endpoint.answer(prompt)
+        whole = ROUTES[path].write(body, prompt, reply)
         if not body.get("stream"):
-            return "application/json", json.dumps(whole)
+            return "application/json", [json.dumps(whole)], None
         events = [*map(json.dumps, ROUTES[path].stream(whole)), "[DONE]"]
-        return "text/event-stream", "".join(f"data: {event}\n\n" for event in events)
+        return "text/event-stream", [f"data: {event}\n\n" for event in events], hold
 
-    def _send(self, status: int, content_type: str, text: str) -> None:
-        data = text.encode()
+    def _send(self, status: int, kind: str, pieces: list[str], hold: Hold | None = None) -> None:
+        half = len(pieces) // 2 if hold else 0
+        head, rest = "".join(pieces[:half]).encode(), "".join(pieces[half:]).encode()
         self.send_response(status)
-        self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(len(data)))
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(head) + len(rest)))
         self.send_header("X-Should-Retry", "false")  # OpenAI's client honours this
         self.end_headers()
-        self.wfile.write(data)
+        if hold:
+            self.wfile.write(head)
+            hold.keep_waiting()
+        self.wfile.write(rest)
 
     def log_message(self, format: str, *args: Any) -> None:
         pass

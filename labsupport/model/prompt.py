@@ -16,9 +16,9 @@ _ROLES = {"human": "user", "customer": "user", "ai": "assistant", "bot": "assist
 class ModelError(Exception):
     """A request that the endpoint answers with an HTTP error."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, code: str | None = None) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.code = status, code
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +50,7 @@ class Prompt:
     forced_tool: Tool | None = None
     json_schema: dict[str, Any] | None = None
     max_tokens: int | None = None
+    parallel_calls: bool = True  # one reply may call several tools
 
     @property
     def text(self) -> str:

@@ -3,7 +3,7 @@
 import re
 import uuid
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from labsupport import tokens
@@ -51,8 +51,19 @@ def _prompt(body: Json, items: list[Json]) -> Prompt:
     if form.get("type", "text") != "text":
         schema = form.get("json_schema", form).get("schema", {"type": "object"})
     limit = body.get("max_completion_tokens") or body.get("max_output_tokens")
-    messages = tuple(_message(item) for item in items if "role" in item or "call_id" in item)
-    return Prompt(messages, tuple(tools.values()), forced, schema, limit or body.get("max_tokens"))
+    limit, in_parallel = limit or body.get("max_tokens"), body.get("parallel_tool_calls", True)
+    return Prompt(_messages(items), tuple(tools.values()), forced, schema, limit, in_parallel)
+
+
+def _messages(items: list[Json]) -> tuple[Message, ...]:
+    messages: list[Message] = []
+    for item in (item for item in items if "role" in item or "call_id" in item):
+        message = _message(item)
+        # The Responses API lists the calls of one reply one by one.
+        if item.get("type") == "function_call" and messages and messages[-1].tool_calls:
+            message = replace(message, tool_calls=messages.pop().tool_calls + message.tool_calls)
+        messages.append(message)
+    return tuple(messages)
 
 
 def _read_completion(body: Json) -> Prompt:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from IPython.display import display
@@ -10,9 +10,11 @@ from IPython.display import display
 from labsupport.bots import BotError, BotProcess, Call, Spares, library_imports
 from labsupport.bots.worker.reporting import describe
 from labsupport.errors import LabError
+from labsupport.model.refusals import Rules
 from labsupport.notebook.chat import Chat
 from labsupport.notebook.folder import lab_folder
 from labsupport.notebook.panes import drawing
+from labsupport.notebook.panes.views import check_view
 
 START_TIMEOUT = 60.0  # for the bot's own lines, once its libraries are imported
 
@@ -21,6 +23,7 @@ START_TIMEOUT = 60.0  # for the bot's own lines, once its libraries are imported
 class Bot:
     file: Path
     spares: Spares
+    rules: Rules = field(default_factory=Rules)
 
     def __fspath__(self) -> str:
         return str(self.file)
@@ -37,18 +40,24 @@ class Bot:
         return [lab_folder() / "snippets"]
 
     @contextmanager
-    def run(self, show: bool | str = True, **settings: object) -> Iterator[Chat]:
+    def run(
+        self, show: bool | str = True, view: str | None = None, **settings: object
+    ) -> Iterator[Chat]:
         """A conversation from nothing, with `settings` as environment variables.
 
         At its end it shows the panes of every session, or of the one that `show` names.
         """
-        with closing(Chat(self.start, settings)) as chat:
+        check_view(view)
+        with closing(self.chat(settings)) as chat:
             yield chat
             for session in chat.sessions:
                 chat.look(session)
         if show:
             shown = [show] if isinstance(show, str) else chat.sessions
-            display(drawing.conversation(chat.transcript, shown))
+            display(drawing.conversation(chat.transcript, shown, view=view))
+
+    def chat(self, settings: Mapping[str, object]) -> Chat:
+        return Chat(self.start, settings, self.rules)
 
     def check_syntax(self) -> None:
         try:

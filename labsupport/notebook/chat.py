@@ -11,6 +11,7 @@ from labsupport.conversation.transcript import Look, ModelCall, Note, Turn
 from labsupport.errors import LabError
 from labsupport.model import Prompt
 from labsupport.model.forwarding import chosen_model
+from labsupport.model.refusals import Rules
 from labsupport.model.summaries import may_ask_for_notes
 
 
@@ -23,8 +24,8 @@ def check_message(text: str) -> None:
 
 
 class Chat:
-    def __init__(self, start: Start, settings: Mapping[str, object]) -> None:
-        self._model, self._closed = chosen_model(), False
+    def __init__(self, start: Start, settings: Mapping[str, object], rules: Rules) -> None:
+        self._model, self._rules, self._closed = chosen_model(), rules, False
         variables = {name: str(value) for name, value in settings.items()}
         self.engine = Engine(start, self._respond, self._model.timeout, variables, os.environ)
         self.transcript, self.model_url = self.engine.transcript, self.engine.model_url
@@ -61,6 +62,12 @@ class Chat:
         turn = self._turn(text, session, replica)
         with _tolerating(may_fail):
             self.engine.take(turn)
+        return turn.reply
+
+    def stop(self, text: str, session: str = "ana", replica: str = "A") -> str | None:
+        """Take a turn, and close its stream after the first words, as a Stop button does."""
+        turn = self._turn(text, session, replica)
+        self.engine.stop(turn, self._ordinary_turn(session))
         return turn.reply
 
     def begin(self, text: str, session: str = "ana", replica: str = "A") -> Turn:
@@ -131,6 +138,8 @@ class Chat:
         return next((turn for turn in ordinary if turn.session == session), None)
 
     def _respond(self, prompt: Prompt, _turn: Turn | None) -> ModelCall:
+        if refusal := self._rules.refusal(prompt):
+            return ModelCall.refused(prompt, refusal, may_ask_for_notes(prompt))
         reply = self._model.respond(prompt)
         return ModelCall(prompt, reply, reply.text.strip(), may_ask_for_notes(prompt))
 

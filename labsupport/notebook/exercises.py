@@ -38,6 +38,9 @@ class Exercise:
     checks: list[str] = field(default_factory=list)
     hints: list[str] = field(default_factory=list)
     turns: int = 30
+    tools: list[str] = field(default_factory=list)  # as --tool takes them
+    context_tokens: int | None = None
+    demands: list[str] = field(default_factory=list)  # files of grading/ that only this one needs
     max_prompt_tokens: int | None = None
     fold: bool = False  # the findings would give the answer away
     twist: str = ""  # code that is run in the bot halfway through a conversation

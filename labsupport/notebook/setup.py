@@ -16,8 +16,9 @@ from labsupport.bots import Spares
 from labsupport.deprecations import hide_legacy_notices
 from labsupport.environment import bot_environment
 from labsupport.errors import LabError
-from labsupport.model import Endpoint
+from labsupport.model import Endpoint, Prompt, Reply
 from labsupport.model.forwarding import chosen_model
+from labsupport.model.refusals import Rules
 from labsupport.notebook import cell_advice
 from labsupport.notebook.bot import Bot
 from labsupport.notebook.folder import lab_folder
@@ -32,17 +33,23 @@ class _Kernel:
         atexit.register(cleanup.close)
         scratch = tempfile.TemporaryDirectory(prefix="amnesia-lab-", ignore_cleanup_errors=True)
         self.folder = Path(cleanup.enter_context(scratch)).resolve()
-        self.endpoint = cleanup.enter_context(Endpoint(lambda p: chosen_model().respond(p)))
+        self.rules = Rules()
+        self.endpoint = cleanup.enter_context(Endpoint(self._respond))
         self.stores = cleanup.enter_context(ExitStack())
         self.spares = Spares()
         cleanup.callback(self.spares.close)
+
+    def _respond(self, prompt: Prompt) -> Reply:
+        if refusal := self.rules.refusal(prompt):
+            raise refusal
+        return chosen_model().respond(prompt)
 
     def save_bot(self, line: str, cell: str) -> None:
         """%%bot NAME: save this cell as a program, and call it NAME."""
         name = line.strip()
         if not name.isidentifier() or keyword.iskeyword(name):
             raise LabError(f"%%bot takes one Python name, as in `%%bot support`, not {name!r}.")
-        bot = Bot(self.folder / f"{name}.py", self.spares)
+        bot = Bot(self.folder / f"{name}.py", self.spares, self.rules)
         # The blank line stands for the %%bot line, so that an error names the cell's own line.
         bot.file.write_text(f"\n{cell}", encoding="utf-8")
         if shell := get_ipython():
@@ -54,9 +61,16 @@ class _Kernel:
 _kernel = cache(_Kernel)
 
 
-def setup() -> Endpoint:
-    """Point this kernel at the lab's model and at empty stores. Returns the model's record."""
+def setup(*, paired_tools: bool = False, context_tokens: int | None = None) -> Endpoint:
+    """Point this kernel at the lab's model and at empty stores. Returns the model's record.
+
+    The keywords make the model refuse, as providers do, a tool call or a result that stands alone,
+    and a prompt that is longer than its context.
+    """
+    if context_tokens is not None and not (isinstance(context_tokens, int) and context_tokens > 0):
+        raise LabError(f"context_tokens takes a whole number above 0, not {context_tokens!r}.")
     model, kernel = chosen_model(), _kernel()
+    kernel.rules = Rules(paired_tools, context_tokens)
     kernel.endpoint.forget()
     kernel.stores.close()
     folder = Path(tempfile.mkdtemp(dir=kernel.folder))
@@ -71,7 +85,7 @@ def setup() -> Endpoint:
     if (shell := get_ipython()) and shell.extension_manager:
         shell.register_magic_function(kernel.save_bot, "cell", "bot")
         shell.extension_manager.load_extension(cell_advice.__name__)
-    print(f"Model: {model.description}.\n{stores.description}")
+    print(f"Model: {model.description}.{kernel.rules.description}\n{stores.description}")
     return kernel.endpoint
 
 

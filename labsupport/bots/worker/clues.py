@@ -3,9 +3,21 @@
 from __future__ import annotations
 
 import functools
+import gc
 import logging
 import sys
+from types import FunctionType
 from typing import Any
+
+
+def is_tool(name: str) -> bool:
+    """Whether a call of `name` could run code. A structured reply is asked for as a call too."""
+    tool = getattr(sys.modules.get("langchain_core.tools.base"), "BaseTool", None)
+    return any(
+        each.__name__ == name if type(each) is FunctionType else vars(each).get("name") == name
+        for each in gc.get_objects()
+        if type(each) is FunctionType or tool in getattr(type(each), "__mro__", ())
+    )
 
 
 class Clues:
@@ -33,6 +45,16 @@ class Clues:
         if graphs and not self._watches_graphs:
             self._watches_graphs = True
             graphs.stream, graphs.astream = map(self._watched, (graphs.stream, graphs.astream))
+            pause = sys.modules["langgraph.errors"].GraphInterrupt
+            pause.__init__ = self._noting_pauses(pause.__init__)
+
+    def _noting_pauses(self, init: Any) -> Any:
+        def noting(error: BaseException, interrupts: Any = (), *args: Any, **kwargs: Any) -> None:
+            asked = "; ".join(str(getattr(each, "value", each)) for each in interrupts)
+            self._found["paused"] = asked[:1000] or self._found.get("paused", "")
+            init(error, interrupts, *args, **kwargs)
+
+        return noting
 
     def _watched(self, stream: Any) -> Any:
         @functools.wraps(stream)

@@ -21,12 +21,11 @@ from types import ModuleType
 from typing import Any, Callable
 
 from labsupport import deprecations, tokens
-from labsupport.bots.worker import adapters, guard, loading, reporting
+from labsupport.bots.worker import adapters, clues, guard, loading, reporting, stopping
 from labsupport.bots.worker.background import OUR_THREADS, Background
-from labsupport.bots.worker.clues import Clues
 
 END_OF_OUTPUT = b"\0end of output\0"
-BACKGROUND_OPS = ("settle", "note_turns_in_flight")
+BACKGROUND_OPS = ("settle", "note_turns_in_flight", "is_tool")
 Request = dict[str, Any]
 
 
@@ -55,8 +54,8 @@ class Worker:
         self._is_async = False
         self._folders: list[str] = []
         self._module: ModuleType | None = None
-        self._chat: Callable[..., Any] | None = None
-        self._clues = Clues()
+        self._bot: adapters.Adapter | None = None
+        self._clues = clues.Clues()
 
     def run(self) -> None:
         """Serve on the thread that loads the bot: SQLite connections are tied to it."""
@@ -84,7 +83,7 @@ class Worker:
             _start(self._serve, request)
         elif self._is_async:
             asyncio.run_coroutine_threadsafe(self._serve_on_loop(request), self._loop)
-        elif self._main_is_busy and self._chat:
+        elif self._main_is_busy and self._bot:
             _start(self._serve, request)
         else:
             self._main_is_busy = True
@@ -125,15 +124,25 @@ class Worker:
             return self._clues.take()
         if op == "execute":
             return exec(args[0], vars(self._module))
-        if op == "chat":
-            assert self._chat
-            self._clues.watch_graphs()
+        if op in ("chat", "stop"):
             return self._chat(*args)
+        if op == "traits":
+            assert self._bot
+            return {"takes_user": self._bot.takes_user, "is_graph": self._bot.is_graph}
+        if op == "is_tool":
+            return clues.is_tool(*args)
         # `stored` and `details` are optional.
         return getattr(self._module, op, lambda _session: None)(*args)
 
+    def _chat(self, session: str, text: str, user: str = "", stop_at: str | None = None) -> Any:
+        assert self._bot
+        self._clues.watch_graphs()
+        if stop_at is None:
+            return self._bot.chat(session, text, user or session)
+        return stopping.stop_reading(self._bot.stream(session, text, user or session), stop_at)
+
     def _plain(self, request: Request, value: Any) -> Any:
-        if request["op"] == "settle":
+        if request["op"] in ("settle", "stop", "traits", "is_tool"):
             return value
         if request["op"] == "stored" and value is not None:
             items = [value] if isinstance(value, str) else value
@@ -167,8 +176,8 @@ class Worker:
         self._module = loading.load_module(source, project)
         asyncio.set_event_loop(self._loop)  # again, as asyncio.run() unsets it
         self._background = Background(self._loop, self._folders)
-        chat = self._chat = adapters.find_chat(self._module, name)
-        self._is_async = inspect.iscoroutinefunction(chat) or inspect.isasyncgenfunction(chat)
+        self._bot = adapters.adapt(self._module, name)
+        self._is_async = self._bot.is_async
 
     def _where(self) -> list[str]:
         stacks = map(traceback.extract_stack, sys._current_frames().values())

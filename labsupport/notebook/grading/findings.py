@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import import_module
 
 from labsupport.bots import BotRaised
 from labsupport.checks.plan import Plan
@@ -25,7 +26,7 @@ class Finding:
 def criteria(exercise: Exercise) -> list[str]:
     budget = exercise.max_prompt_tokens
     talk = f"no prompt over {budget} tokens" if budget else "a whole conversation"
-    return [*exercise.checks, talk, *["your test"] * bool(exercise.test)]
+    return [*exercise.checks, *exercise.demands, talk, *["your test"] * bool(exercise.test)]
 
 
 def findings(bot: Bot, exercise: Exercise) -> list[Finding]:
@@ -75,6 +76,8 @@ def _demands(
     trial: Trial, exercise: Exercise, talk: short_talk.Talk
 ) -> Iterator[tuple[str, Verdict | None]]:
     """One by one, since each means little while the one before fails."""
+    for name in exercise.demands:
+        yield name, import_module(f"{__package__}.{name}").check(trial)
     fault = short_talk.finish(trial, exercise, talk)
     yield "conversation", failed(fault) if fault else None
     yield "session ids", odd_ids.check(trial)

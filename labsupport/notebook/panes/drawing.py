@@ -21,6 +21,7 @@ from labsupport.markup import (
 from labsupport.notebook.panes.lining_up import line_up
 from labsupport.notebook.panes.rows import Panes, Row
 from labsupport.notebook.panes.verdict import verdict
+from labsupport.notebook.panes.views import VIEWS
 
 MOST_ROWS = 120
 _SPEAKERS = {"user": "Customer", "assistant": "Bot"}
@@ -38,8 +39,14 @@ _SCROLL = "max-height:430px;overflow-y:auto;display:flex;flex-direction:column-r
 _COLUMNS = "display:grid;grid-template-columns:repeat(auto-fit,minmax(min(420px,100%),1fr))"
 
 
-def conversation(transcript: Transcript, sessions: Iterable[str], scroll: bool = False) -> Page:
-    pages = [_session(transcript, session, scroll) for session in sessions]
+def conversation(
+    transcript: Transcript, sessions: Iterable[str], scroll: bool = False, view: str | None = None
+) -> Page:
+    pages = []
+    for session in sessions:
+        parts = [VIEWS[view](transcript, session)] if view else []
+        parts.append(_session(transcript, session, scroll))
+        pages.append(Page("\n".join(p.html for p in parts), "\n".join(p.text for p in parts)))
     html = "\n".join(page.html for page in pages)
     if scroll and len(pages) > 1:
         columns = "".join(f"<div>{page.html}</div>" for page in pages)

@@ -10,6 +10,7 @@ from labsupport.model.forwarding import chosen_model
 from labsupport.notebook.bot import Bot, require_bot
 from labsupport.notebook.chat import Chat, check_message
 from labsupport.notebook.panes import drawing
+from labsupport.notebook.panes.views import check_view
 from labsupport.notebook.widgets import parts
 from labsupport.notebook.widgets.chat_box import ChatBox
 
@@ -34,6 +35,7 @@ class Inspector(parts.Panel):
         restart: bool,
         replicas: bool,
         side_by_side: bool,
+        view: str | None,
     ) -> None:
         self.chat: Chat | None = None
         self.controls = controls
@@ -43,7 +45,7 @@ class Inspector(parts.Panel):
         self.panes = w.HTML(EMPTY)
         self._bot, self._source = bot, ""
         self._steps: list[Step] = []
-        self._script, self._side_by_side = script, side_by_side
+        self._script, self._side_by_side, self._view = script, side_by_side, view
         self._idle = parts.IdleTimer(self.stop)
         actions = [parts.button("Play the script", self.play_script)] if script else []
         actions += [parts.button("Kill and restart", self.restart)] if restart else []
@@ -93,7 +95,7 @@ class Inspector(parts.Panel):
             self.panes.value = EMPTY
             return
         if not self.chat:
-            self.chat = Chat(self._bot.start, parts.values(self.controls))
+            self.chat = self._bot.chat(parts.values(self.controls))
             self._source = self._bot.source
         self._idle.restart()
         self._catch_up(self.chat)
@@ -114,7 +116,8 @@ class Inspector(parts.Panel):
         shown = self.session.options if self._side_by_side else [self.session.value]
         for session in shown:
             chat.look(session)
-        self.panes.value = drawing.conversation(chat.transcript, shown, scroll=True)._repr_html_()
+        page = drawing.conversation(chat.transcript, shown, scroll=True, view=self._view)
+        self.panes.value = page._repr_html_()
 
     def _close(self) -> None:
         self._idle.cancel()
@@ -133,6 +136,7 @@ def inspector(
     restart: bool = False,
     replicas: bool = False,
     side_by_side: bool = False,
+    view: str | None = None,
 ) -> Inspector:
     """Chat with a `%%bot`, and see what was said, what is stored and what the model saw.
 
@@ -140,6 +144,7 @@ def inspector(
     An item of the script is a text, (session, text), (session, text, replica) or "/restart".
     """
     require_bot(bot)
+    check_view(view)
     items = [(sessions[0], item) if isinstance(item, str) else item for item in script]
     steps = [Step(None) if text == RESTART else Step(text, who, *to) for who, text, *to in items]
     everyone = list(dict.fromkeys([*sessions, *(who for who, *_ in items)]))
@@ -147,6 +152,6 @@ def inspector(
         name: parts.control(name, choices, (start or {}).get(name))
         for name, choices in (controls or {}).items()
     }
-    panel = Inspector(bot, made, steps, everyone, restart, replicas, side_by_side)
+    panel = Inspector(bot, made, steps, everyone, restart, replicas, side_by_side, view)
     parts.close_on_rerun(bot.file.stem, panel.stop)
     return panel

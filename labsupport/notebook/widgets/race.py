@@ -56,7 +56,7 @@ class Race(parts.Panel):
         with self.status.busy(f"request {number + 1}"):
             if self.tracks[number].next == "done":
                 return
-            self.chat = self.chat or Chat(self._bot.start, parts.values(self.controls))
+            self.chat = self.chat or self._bot.chat(parts.values(self.controls))
             self._idle.restart()
             self._advance(self.chat, self.tracks[number], self.tracks[1 - number])
             is_over = all(track.next == "done" for track in self.tracks)
