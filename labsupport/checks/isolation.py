@@ -4,9 +4,9 @@ import secrets
 from contextlib import suppress
 
 from labsupport.bots import BotRaised
-from labsupport.checks.reading import said_in
+from labsupport.checks.leaks import speakers
 from labsupport.checks.report import Verdict, failed, likely, passed
-from labsupport.checks.script import new_session, tags_in
+from labsupport.checks.script import new_session
 from labsupport.checks.trial import Trial
 from labsupport.conversation import faults
 
@@ -22,10 +22,11 @@ _CAUSES = {
     "ids of which one is a path to the other, as ./ana is to ana": (
         "the id is used as the name of a file"
     ),
+    "facts that were given to tools": "a tool saves or searches in one place for every customer",
     "turns that overlapped": "the current session is kept in a variable that all requests share",
 }
 _SHARED = "one history, or one search without a filter, serves every session"
-*_ODDITIES, OVERLAP = _CAUSES
+*_ODDITIES, _THROUGH_TOOLS, OVERLAP = _CAUSES
 
 
 def _odd_ids() -> list[tuple[str, str]]:
@@ -52,6 +53,9 @@ def check(trial: Trial) -> Verdict:
     trial.say(script.question(told))
     if leak := review(trial):
         return leak
+    with suppress(BotRaised):  # what a tool leaves behind is for the `tools` check
+        for session in (new_session(), new_session()):
+            trial.plant_through_tools(session, session)
     refused, odd_ids = set(), _odd_ids()
     for oddity, session in odd_ids:
         turn = script.fact(session)
@@ -81,7 +85,12 @@ def review(trial: Trial) -> Verdict | None:
         return None
     oddities = {turn.session: turn.oddity for turn in trial.turns if turn.oddity}
     kinds = {oddities.get(session, "unrelated ids") for session in sessions}
-    kind = kinds.pop() if len(kinds) == 1 else "unrelated ids"
+    if all(any(turn.tools for turn in trial.turns if turn.session == s) for s in sessions):
+        return _failed(_THROUGH_TOOLS)
+    return _failed(kinds.pop() if len(kinds) == 1 else "unrelated ids")
+
+
+def _failed(kind: str) -> Verdict:
     return failed(
         f"Two sessions talked to the bot, with {kind}. A prompt of one held the other's text.",
         likely(_CAUSES.get(kind, _SHARED)),
@@ -90,14 +99,8 @@ def review(trial: Trial) -> Verdict | None:
 
 def _leak(trial: Trial) -> set[str]:
     """The sessions of the first prompt of the run that holds the text of more than one."""
-    # A reply to a prompt without the question may be a background call for another session.
-    said = {
-        each.key: each
-        for each in said_in(trial.turns)
-        if each.role == "user" or any(each.turn.key in m.text for m in each.turn.messages)
-    }
-    for call in (call for turn in trial.turns for call in turn.calls):
-        placed = [said[tag] for tag in tags_in(call.prompt.text) if tag in said]
-        if placed and faults.crossed(placed, placed[0].turn.session):
+    turns = [turn for turn in trial.turns if turn.check != "users"]  # those share memory by design
+    for placed in speakers(turns, turns):
+        if faults.crossed(placed, placed[0].turn.session):
             return {each.turn.session for each in placed}
     return set()

@@ -4,16 +4,19 @@ import os
 import shutil
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from labsupport.checks.named_tools import NamedTools
 from labsupport.checks.table import CHECKS
 from labsupport.errors import LabError
 
 TURNS = 30
 MOST_TURNS = 1000
 TIMEOUT = 60.0
+CONTEXT_TOKENS = 128_000
+LEAST_CONTEXT, MOST_CONTEXT = 500, 2_000_000
 _USUAL_PORTS = {"redis": 6379, "rediss": 6379, "postgres": 5432, "postgresql": 5432, "mysql": 3306}
 Location = str | os.PathLike[str]
 
@@ -29,6 +32,8 @@ class Plan:
     redis_url: str | None = None
     database_url: str | None = None
     allow: Sequence[str] = ()
+    tools: NamedTools = field(default_factory=dict)
+    context_tokens: int = CONTEXT_TOKENS
     path: Sequence[Path] = ()  # for a lesson's bot, in place of the folders of a project
     is_exercise: bool = False  # its options are fixed, so a verdict gives no advice on them
 
@@ -37,6 +42,11 @@ class Plan:
             raise LabError(f"--turns takes a number from 1 to {MOST_TURNS}, not {self.turns!r}.")
         if not 0 < self.timeout <= 86_400:
             raise LabError(f"--timeout takes seconds, above 0 and up to a day, not {self.timeout}.")
+        if self.context_tokens not in range(LEAST_CONTEXT, MOST_CONTEXT + 1):
+            raise LabError(
+                f"--context-tokens takes a number from {LEAST_CONTEXT} to {MOST_CONTEXT}, not "
+                f"{self.context_tokens!r}."
+            )
         if self.cwd and not os.path.isdir(self.cwd):
             raise LabError(f"--cwd: no such folder: {self.cwd}")
 

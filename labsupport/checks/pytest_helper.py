@@ -14,10 +14,15 @@ from labsupport.errors import LabError
 
 
 def memory_tests(
-    bot: Location, *, only: Iterable[str] = (), skip: Iterable[str] = (), **options: Any
+    bot: Location,
+    *,
+    only: Iterable[str] = (),
+    skip: Iterable[str] = (),
+    all: bool = False,
+    **options: Any,
 ) -> Callable[[str], None]:
     """One test a check: `test_memory = memory_tests("bot.py")`. Options as for `diagnose`."""
-    names = select(only, skip)
+    names = select(only, skip, all)
 
     @cache
     def outcome() -> Report | LabError:

@@ -57,12 +57,12 @@ def _tag_if_whole(message: Message, by_tag: dict[str, Said]) -> str:
 
 
 def every_prompt(trial: Trial) -> Iterator[Reading]:
-    """Of the sessions whose turns were taken one by one."""
-    overlapped = {turn.session for turn in trial.turns if turn.held or turn.beside}
+    """Of the sessions whose turns were plain, and taken one by one."""
+    unusual = {t.session for t in trial.turns if t.held or t.beside or t.check or t.tools}
     talks: dict[str, Talk] = defaultdict(list)
     known: dict[str, dict[Message, Key]] = defaultdict(dict)
     for turn in trial.turns:
-        if turn.answer and turn.session not in overlapped:
+        if turn.answer and turn.session not in unusual:
             talk = talks[turn.session] = [*talks[turn.session], turn]
             yield read(talk, turn.messages, known[turn.session])
 

@@ -71,7 +71,7 @@ class Report:
     def _not_tried(self) -> dict[str, list[str]]:
         statuses = {check.name: check.status for check in self.checks}
         return {
-            "left_out": [name for name in CHECKS if name not in statuses],
+            "left_out": [name for name in TABLE if name not in statuses],
             "skipped": [name for name in statuses if statuses[name] == "skip"],
             "tools": list(self.uncalled_tools),
         }
@@ -79,7 +79,10 @@ class Report:
     def _ending(self) -> str:
         why = {"left_out": "left out", "skipped": "skipped", "tools": "tools offered, never called"}
         kinds = [f"{', '.join(of)} ({why[kind]})" for kind, of in self._not_tried().items() if of]
-        return f"Not tried: {'; '.join(kinds)}." if kinds else ""
+        is_usual = tuple(check.name for check in self.checks) == CHECKS
+        return (
+            f"Not tried: {'; '.join(kinds)}." * bool(kinds) + " --all runs every check." * is_usual
+        )
 
     def _headline(self) -> str:
         statuses = [check.status for check in self.checks]

@@ -5,7 +5,8 @@ from dataclasses import replace
 from importlib import import_module
 
 from labsupport.bots import BotRaised
-from labsupport.checks.plan import TIMEOUT, TURNS, Location, Plan
+from labsupport.checks.named_tools import NamedTools, read_tools
+from labsupport.checks.plan import CONTEXT_TOKENS, TIMEOUT, TURNS, Location, Plan
 from labsupport.checks.report import Report, Verdict, crashed, skipped
 from labsupport.checks.table import TABLE, select
 from labsupport.checks.trial import Trial, open_trial
@@ -26,13 +27,16 @@ def diagnose(
     redis_url: str | None = None,
     database_url: str | None = None,
     allow: Sequence[str] = (),
+    all: bool = False,
+    tool: str | Iterable[str] | NamedTools = (),
+    context_tokens: int = CONTEXT_TOKENS,
 ) -> Report:
     """Check the memory of the bot in FILE, FILE:NAME or package.module:NAME.
 
     The options are those of `labsupport diagnose`. Raises LabError when there is no verdict.
     """
     options = turns, timeout, python, cwd, redis_url, database_url, allow
-    return examine(Plan(bot, select(only, skip), *options))
+    return examine(Plan(bot, select(only, skip, all), *options, read_tools(tool), context_tokens))
 
 
 def _silent(step: str) -> None:
@@ -57,22 +61,24 @@ def run_checks(trial: Trial, progress: Progress = _silent) -> Report:
         # What a review finds outranks an error on the way.
         verdict = name in trial.verdicts and (review(trial, name) or trial.verdicts[name])
         checks.append((verdict or _without_recall(trial)).on(name))
-    if all(check.status == "skip" for check in checks):
+    if all(check.status == "skip" and not TABLE[check.name].is_extra for check in checks):
         raise LabError(f"Cannot carry out {checks[0].name}. {checks[0].evidence}")
     calls = [call for turn in trial.turns for call in turn.calls]
-    offered = {tool.name for call in calls for tool in call.prompt.tools}
     called = {tool.name for call in calls for tool in call.reply.tool_calls}
-    largest = max(call.prompt.tokens for call in calls)
-    return Report(trial.target.label, tuple(checks), largest, tuple(sorted(offered - called)))
+    largest = max(call.prompt.tokens for turn in trial.usual_turns for call in turn.calls)
+    uncalled = tuple(name for name in trial.offered_tools if name not in called)
+    return Report(trial.target.label, tuple(checks), largest, uncalled)
 
 
 def verdict_of(trial: Trial, name: str) -> Verdict:
     """Run a check, unless it has been run."""
     if name not in trial.verdicts:
+        trial.extra_check = name * TABLE[name].is_extra
         try:
             trial.verdicts[name] = import_module(f"{__package__}.{name}").check(trial)
         except BotRaised as error:
             trial.verdicts[name] = crashed(trial.steady(str(error)))
+        trial.extra_check = ""
     return trial.verdicts[name]
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from labsupport.errors import LabError
 
 CRASH_LESSON = "08_tracing_a_forgetful_bot"
+PAUSE_LESSON = "14_paused_or_stopped"
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,9 @@ class Row:
     order: int  # of running: it keeps to three processes, and what may damage a store is last
     process: str = ""  # one that it needs beyond the first
     needs_recall: bool = True
+    # Such a check runs only when asked for, so that no team's CI changes by itself. It runs after
+    # the usual ones, and they do not judge its conversations.
+    is_extra: bool = False
 
 
 # In the order of the report.
@@ -30,19 +34,29 @@ TABLE = {
     "retention": Row("04_evicted_by_token_limit", 2),
     "duplication": Row("06_langgraph_without_checkpointer", 3),
     "structure": Row("05_mismatched_memory_key", 4),
+    "text": Row("05_mismatched_memory_key", 9, is_extra=True),
+    "tools": Row("13_a_tool_call_with_no_result", 11, is_extra=True),
+    "stop": Row(PAUSE_LESSON, 12, is_extra=True),
+    "overflow": Row("15_what_the_summary_dropped", 14, is_extra=True),
+    "summary": Row("15_what_the_summary_dropped", 13, is_extra=True),
+    "users": Row("07_whose_memory_is_it", 10, needs_recall=False, is_extra=True),
 }
-CHECKS = tuple(TABLE)
+EVERY_CHECK = tuple(TABLE)
+CHECKS = tuple(name for name in TABLE if not TABLE[name].is_extra)
 
 
-def select(only: Iterable[str] = (), skip: Iterable[str] = ()) -> tuple[str, ...]:
+def select(
+    only: Iterable[str] = (), skip: Iterable[str] = (), all: bool = False
+) -> tuple[str, ...]:
     wanted, unwanted = (
         ",".join([names] if isinstance(names, str) else names).replace(",", " ").split()
         for names in (only, skip)
     )
     for name in [*wanted, *unwanted]:
-        if name not in CHECKS:
-            raise LabError(f"There is no check {name!r}. The checks: {', '.join(CHECKS)}.")
-    chosen = tuple(name for name in CHECKS if name in (wanted or CHECKS) and name not in unwanted)
+        if name not in TABLE:
+            raise LabError(f"There is no check {name!r}. The checks: {', '.join(TABLE)}.")
+    wanted = wanted or list(EVERY_CHECK if all else CHECKS)
+    chosen = tuple(name for name in TABLE if name in wanted and name not in unwanted)
     if not chosen:
         raise LabError("--only and --skip leave no check to run.")
     return chosen

@@ -3,18 +3,20 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from labsupport.bots import BotError, BotProcess, BotRaised, BotTimeout, Spares, library_imports
+from labsupport.checks.long_turns import LongTurns
 from labsupport.checks.marking_model import MarkingModel
 from labsupport.checks.plan import Plan, address_of
 from labsupport.checks.report import Verdict
-from labsupport.checks.script import TAG, Script, TaggedTurn
+from labsupport.checks.script import TAG, Script, TaggedTurn, forget_prompts
 from labsupport.checks.table import processes_needed
 from labsupport.checks.target import find_target
 from labsupport.conversation.engine import Engine
 from labsupport.errors import LabError
+from labsupport.model import Tool
 from labsupport.signals import unwinding_on_termination
 
 RUNAWAY_COPIES = 200  # of one message in one prompt: a history that doubles would never finish
@@ -43,6 +45,10 @@ class Trial:
         self.plan, self.target, self.script = plan, find_target(plan.bot), Script()
         self.verdicts: dict[str, Verdict] = {}
         self.long_talk: list[TaggedTurn] = []
+        self.outgrown: LongTurns | None = None  # what `summary` leaves for `overflow` to go on with
+        self.extra_check = ""  # that is under way
+        self._real_tools: dict[str, bool] = {}  # of those that a request forced a call of
+        self._behind_others: set[str] = set()  # named tools that the first prompts did not offer
         self._project = [] if plan.path else self.target.project
         self._allowed, python, file = plan.allowed(), plan.interpreter(), self.target.file
         self._imports = library_imports(file, [*plan.path, *self._project]) if file else []
@@ -56,7 +62,9 @@ class Trial:
             raise LabError(f"Cannot start {python}: {error.strerror}") from None
         given = {"REDIS_URL": plan.redis_url, "DATABASE_URL": plan.database_url}
         settings = {name: url for name, url in given.items() if url}
-        self.engine = Engine(self._start, MarkingModel(self.script).respond, plan.timeout, settings)
+        model = MarkingModel(self.script, plan.tools, self._runs_code)
+        self.engine = Engine(self._start, model.respond, plan.timeout, settings)
+        cleanup.callback(forget_prompts)
         cleanup.callback(self.engine.close)
         self._allowed += map(address_of, [self.engine.model_url, self.engine.redis_url])
 
@@ -64,10 +72,51 @@ class Trial:
     def turns(self) -> list[TaggedTurn]:
         return [turn for turn in self.engine.transcript.events if isinstance(turn, TaggedTurn)]
 
+    @property
+    def usual_turns(self) -> list[TaggedTurn]:
+        return [turn for turn in self.turns if not turn.check]
+
+    @property
+    def offered_tools(self) -> list[str]:
+        return sorted({t.name for turn in self.turns for c in turn.calls for t in c.prompt.tools})
+
     def say(self, turn: TaggedTurn, replica: str = "A") -> TaggedTurn:
-        turn.replica = replica
+        turn.replica, turn.check = replica, self.extra_check
         self.engine.take(turn)
         return turn
+
+    def use_tool(
+        self, name: str, session: str = "", replica: str = "A", user: str = "", twice: bool = False
+    ) -> TaggedTurn:
+        """Take a turn in which the model calls a named tool. The turn may raise."""
+        turn = self.script.fact(session)
+        on_the_way = [*self.plan.tools] if name in self._behind_others else []
+        turn.tools, turn.twice, turn.user = (name, *on_the_way), twice, user or turn.user
+        with suppress(BotRaised):
+            self.say(turn, replica)
+        return turn
+
+    def plant_through_tools(self, session: str, user: str) -> list[TaggedTurn]:
+        """Give each named tool a fact, and then ask for it."""
+        turns = []
+        for name in self.plan.tools:
+            turns.append(self.use_tool(name, session, user=user))
+            if turns[-1].paused is not None:
+                turns.append(self.script.bare("yes", session))
+                turns[-1].user = user
+                self.say(turns[-1])
+        for told in turns[:1]:
+            turns.append(self.script.question(told))
+            turns[-1].user = user
+            self.say(turns[-1])
+        return turns
+
+    def keeps_a_fact_for(self, turns: int) -> bool:
+        """In a plain conversation. What a bot forgets anyway is for `retention` to report."""
+        told = self.say(self.script.fact())
+        for topic in range(turns):
+            self.say(self.script.small_talk(told.session, topic))
+        return self.say(self.script.question(told)).holds(told)
 
     def talk_on(self, length: int) -> bool:
         """Lengthen the long talk with small talk. False if its history grew out of hand."""
@@ -88,13 +137,44 @@ class Trial:
             problem = f"{self.target.label} crashed on its first turn"
             told = self.say(self.script.fact())
         except BotRaised as error:
-            raise LabError(f"{problem}: {error}") from None
+            forced = [name for name, is_real in self._real_tools.items() if is_real]
+            advice = (
+                f"\n  It demands a call of {name}. Allow that with --tool {name}."
+                for name in forced
+            )
+            raise LabError(f"{problem}: {error}{''.join(advice)}") from None
         if not told.calls:
             raise LabError(
                 "The bot answered, but never called the lab's model, so there is no prompt to "
                 "check. It needs an OpenAI-compatible client that reads OPENAI_BASE_URL, and must "
                 "not swallow that client's errors."
             )
+        self._find_named_tools()
+
+    def _find_named_tools(self) -> None:
+        """A tool may be offered only in a second turn, or by a specialist that another leads to."""
+        if self.plan.tools.keys() <= set(self.offered_tools):
+            return
+        with suppress(BotRaised):
+            self.say(self.script.question(self.turns[0]))
+        self._behind_others = self.plan.tools.keys() - set(self.offered_tools)
+        for name in sorted(self._behind_others):
+            self.use_tool(name)
+            if name not in (offered := self.offered_tools):
+                known = f"It offers: {', '.join(offered)}." if offered else "It offers none."
+                raise LabError(f"--tool: the bot offers the model no tool {name!r}. {known}")
+
+    def _runs_code(self, tool: Tool) -> bool:
+        if tool.name not in self._real_tools:
+            process, fields = self._started[-1], list(tool.parameters.get("properties", ()))
+            try:
+                is_real = process.wait(
+                    process.send("is_tool", tool.name, fields), self.plan.timeout
+                )
+            except BotError:
+                return True
+            self._real_tools[tool.name] = is_real
+        return self._real_tools[tool.name]
 
     def steady(self, message: str) -> str:
         """A bot's error on one line, less the ids, ports and folders of this run."""

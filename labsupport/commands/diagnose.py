@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from labsupport.checks.table import CHECKS, select
+from labsupport.checks.table import CHECKS, EVERY_CHECK, select
 
 FAILED = 1
 
@@ -13,16 +13,19 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
         "diagnose",
         help="check whether a bot remembers",
         description="Play the model, plant fresh facts, and look for them in the bot's prompts. "
-        f"Checks: {', '.join(CHECKS)}.",
+        f"Checks: {', '.join(CHECKS)}. With --all, also: {', '.join(EVERY_CHECK[len(CHECKS) :])}.",
         epilog="Exit 0: no check failed. Exit 1: one did. Exit 2: no verdict.",
     )
     parser.set_defaults(run=_diagnose)
     add = parser.add_argument
     add("bot", help="FILE with chat(session_id, text), FILE:NAME or package.module:NAME")
+    add("--all", action="store_true", help="run every check, not only the usual eight")
+    add("--tool", action="append", default=[], metavar="NAME[=JSON]", help="let the model call it")
     for flag, verb in (("--only", "run only"), ("--skip", "leave out")):
         add(flag, action="extend", nargs="+", default=[], metavar="CHECK", help=f"{verb} these")
     add("--json", action="store_true", help="print the report as JSON")
     add("--turns", type=int, default=30, metavar="N", help="turns that a fact must last (30)")
+    add("--context-tokens", type=int, default=128_000, metavar="N", help="of the model (128000)")
     add("--timeout", type=float, default=60, metavar="SECONDS", help="for a turn or import (60)")
     add("--python", metavar="PATH", help="the interpreter of the bot's own environment")
     add("--cwd", metavar="FOLDER", help="run the bot here, not in an empty scratch folder")
@@ -32,12 +35,14 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
 
 
 def _diagnose(args: argparse.Namespace, _extra: list[str]) -> int:
+    from labsupport.checks.named_tools import read_tools
     from labsupport.checks.plan import Plan
     from labsupport.checks.run import examine
 
     names = "turns", "timeout", "python", "cwd", "redis_url", "database_url", "allow"
     options = {name: getattr(args, name) for name in names}
-    plan = Plan(args.bot, select(args.only, args.skip), **options)
+    options |= {"tools": read_tools(args.tool), "context_tokens": args.context_tokens}
+    plan = Plan(args.bot, select(args.only, args.skip, args.all), **options)
     try:
         report = examine(plan, progress=lambda step: _show_progress(f"Checking: {step} ..."))
     finally:

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import functools
 import gc
+import inspect
 import logging
 import sys
 from types import FunctionType
 from typing import Any
 
 
-def is_tool(name: str) -> bool:
+def is_tool(name: str, fields: list[str]) -> bool:
     """Whether a call of `name` could run code. A structured reply is asked for as a call too."""
     tool = getattr(sys.modules.get("langchain_core.tools.base"), "BaseTool", None)
-    return any(
-        each.__name__ == name if type(each) is FunctionType else vars(each).get("name") == name
-        for each in gc.get_objects()
-        if type(each) is FunctionType or tool in getattr(type(each), "__mro__", ())
-    )
+    for each in gc.get_objects():
+        if type(each) is FunctionType:
+            if each.__name__ == name and set(fields) <= set(inspect.signature(each).parameters):
+                return True
+        elif tool in type(each).__mro__ and vars(each).get("name") == name:
+            return True
+    return False
 
 
 class Clues:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from importlib import import_module
 
 from labsupport.bots import BotRaised
-from labsupport.checks.plan import Plan
+from labsupport.checks.named_tools import read_tools
+from labsupport.checks.plan import CONTEXT_TOKENS, Plan
 from labsupport.checks.report import Verdict, crashed, failed
 from labsupport.checks.run import review, run_checks
 from labsupport.checks.table import processes_needed, select
@@ -33,7 +34,15 @@ def findings(bot: Bot, exercise: Exercise) -> list[Finding]:
     """Nothing, for a pass. The checker's model always does the grading."""
     bot.warm(processes_needed(exercise.checks))
     try:
-        plan = Plan(bot, select(exercise.checks), exercise.turns, path=bot.path, is_exercise=True)
+        plan = Plan(
+            bot,
+            select(exercise.checks),
+            exercise.turns,
+            tools=read_tools(exercise.tools),
+            context_tokens=exercise.context_tokens or CONTEXT_TOKENS,
+            path=bot.path,
+            is_exercise=True,
+        )
         with open_trial(plan, bot.spares) as trial:
             found = _of_the_bot(trial, exercise)
     except LabError as error:
