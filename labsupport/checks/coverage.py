@@ -22,14 +22,24 @@ def summary_calls(talk: Sequence[TaggedTurn]) -> dict[ModelCall, int]:
     One that reads only the new question takes notes, and one whose words are not sent again may be
     a router or write a title.
     """
-    found = {}
+    found: dict[ModelCall, int] = {}
     aside = [(at, c) for at, turn in enumerate(talk) for c in side_calls(turn) if c.is_summary]
     last_sent = {tag: at for at, turn in enumerate(talk) for tag in turn.tags} if aside else {}
     for at, call in aside:
+        last_sent |= {tag: at for tag in tags_of(call.prompt) if last_sent.get(tag, 0) < at}
+    for at, call in aside:
         reads_history = set(tags_of(call.prompt)) - {talk[at].key}
-        if reads_history and (last_sent.get(call.key, 0) > at or _asks_for_summary(call)):
+        is_reused = last_sent.get(call.key, 0) > at
+        # The newest has had no later turn in which to be sent again.
+        is_newest = at == len(talk) - 1 and any(_are_alike(call, other) for other in found)
+        if reads_history and (is_reused or is_newest or _asks_for_summary(call)):
             found[call] = at
     return found
+
+
+def _are_alike(one: ModelCall, other: ModelCall) -> bool:
+    words, others = own_words(one.prompt), own_words(other.prompt)
+    return len(words & others) > len(words | others) / 2
 
 
 def _asks_for_summary(call: ModelCall) -> bool:

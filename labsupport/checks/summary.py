@@ -65,7 +65,7 @@ def _never_shown(talk: list[TaggedTurn]) -> Verdict | None:
             cause = (
                 "the summariser is given only the end of what is removed. SummarizationMiddleware "
                 "gives it 4,000 tokens, unless trim_tokens_to_summarize=None"
-                if mine and lost[0] is talk[0] and lost[1:]
+                if any(each.key in shown for each in talk[talk.index(lost[-1]) : at])
                 else "turns are trimmed from the prompt sooner than they are summarised"
             )
             evidence = f"The prompt of turn {at + 1} lacked {_named(lost, talk)}"

@@ -13,7 +13,7 @@ _ENCODING = "the store, or a step on the way, keeps only ASCII or a narrower cha
 # For each kind: a sample, and the likely cause if it does harm.
 _KINDS = {
     "braces": (
-        '{size} {{x}} {"a": 1} }',
+        "{size} {{x}} {a: 1} }",
         "stored text is parsed as a prompt template. Pass history as message objects, through a "
         "placeholder",
     ),

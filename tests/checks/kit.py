@@ -38,6 +38,41 @@ def ask(messages, **options):
     ]
 
 
+def offer(*names):
+    parameters = {
+        "type": "object",
+        "properties": {"note": {"type": "string"}},
+        "required": ["note"],
+    }
+    return [{"type": "function", "function": {"name": n, "parameters": parameters}} for n in names]
+
+
+def result(call, text):
+    return {"role": "tool", "tool_call_id": call["id"], "content": text}
+
+
+def act(history, text, show=list, **tools):
+    """An agent's turn on a list. A tool takes its one argument."""
+    history.append(user(text))
+    while True:
+        history.append(reply := complete(show(history), tools=offer(*tools)))
+        if "tool_calls" not in reply:
+            return reply["content"]
+        for call in reply["tool_calls"]:
+            note = json.loads(call["function"]["arguments"])["note"]
+            history.append(result(call, tools[call["function"]["name"]](note)))
+
+
+def size(messages):
+    return sum(len(message["content"] or "") // 4 + 6 for message in messages)
+
+
+def newest(messages, tokens):
+    """The newest whole turns that fit."""
+    starts = [at for at, message in enumerate(messages) if message["role"] == "user"]
+    return next((messages[at:] for at in starts if size(messages[at:]) <= tokens), [])
+
+
 def flat(messages):
     return "\n".join(f"{message['role']}: {message['content']}" for message in messages)
 

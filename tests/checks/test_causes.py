@@ -7,6 +7,8 @@ import pytest
 from checks.sample_bots import BROKEN, LOCKED, showing
 from labsupport import diagnose
 
+EXTRA = ["text", "tools", "stop", "overflow", "summary", "users"]
+
 NO_CHECKPOINTER = """
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
@@ -60,7 +62,7 @@ def test_a_report_ends_with_what_was_not_tried(write_bot):
     report = diagnose(bot, skip=["isolation", "replicas", "concurrency", "retention", "structure"])
     not_tried = json.loads(report.to_json())["not_tried"]
     assert not_tried == {
-        "left_out": ["isolation", "replicas", "concurrency", "retention", "structure"],
+        "left_out": ["isolation", "replicas", "concurrency", "retention", "structure", *EXTRA],
         "skipped": ["restart", "duplication"],
         "tools": ["refund"],
     }
@@ -69,5 +71,6 @@ def test_a_report_ends_with_what_was_not_tried(write_bot):
         assert all(name in ending for names in not_tried.values() for name in names)
 
 
-def test_a_full_run_has_nothing_to_add(write_bot):
-    assert repr(diagnose(write_bot(LOCKED))).endswith("8 passed")
+def test_the_usual_run_says_what_it_left_out(write_bot):
+    ending = f"8 passed\nNot tried: {', '.join(EXTRA)} (left out). --all runs every check."
+    assert repr(diagnose(write_bot(LOCKED))).endswith(ending)

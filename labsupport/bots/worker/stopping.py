@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 from collections.abc import Iterator
 from typing import Any
 
 from labsupport.bots.worker.reporting import text_of
+
+CATCH_UP_ROUNDS = 60  # of the event loop, so that a busy machine gets as many
 
 
 def stop_reading(reply: Any, words: str) -> Any:
@@ -33,6 +36,10 @@ async def _stop_async(reply: Any, words: str) -> Any:
     async for piece in reply:
         shown += text_of(piece)
         if shown.strip() and words in shown:
+            # Let the bot's tasks catch up with the model, as they do before a customer clicks.
+            # Python 3.11 drops a cancellation that meets a task just as its next word arrives.
+            for _ in range(CATCH_UP_ROUNDS):
+                await asyncio.sleep(0.001)
             await reply.aclose()
             return shown, True
     return shown, False
