@@ -84,7 +84,7 @@ class Look:
     """What the bot's `stored` and `details` gave. No messages means that it could not tell."""
 
     replica: str = "A"
-    messages: list[list[str]] | None = None
+    messages: list[Message] | None = None
     details: str | None = None
     problem: str = "This bot has no stored(session_id)."
 

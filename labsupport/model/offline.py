@@ -12,12 +12,13 @@ from labsupport.model.prompt import Message, Prompt, Reply, Tool
 from labsupport.model.schemas import forced_reply, minimal_value, tool_call
 from labsupport.model.statements import read, statements
 from labsupport.model.summaries import asks_for_summary, summary
-from labsupport.model.words import HAN, clauses, is_question, keywords
+from labsupport.model.words import HAN, clauses, is_question, keywords, sentences
 
 ACKNOWLEDGEMENTS = ("Thanks, noted.", "Got it.", "Understood.", "I have made a note of that.")
 
 _ABOUT_THE_PAST = re.compile(r"\b(was|were|did|last)\b", re.IGNORECASE)
 _TOOL_VERBS = keywords("get look up lookup check find fetch search current")
+_ACTIONS = keywords("refund cancel")
 
 
 def respond(prompt: Prompt) -> Reply:
@@ -27,7 +28,7 @@ def respond(prompt: Prompt) -> Reply:
 def _free_reply(prompt: Prompt) -> Reply:
     messages = read(prompt)
     if messages and messages[-1].role == "tool":
-        return Reply(f"I looked it up: {messages[-1].text}")
+        return Reply(_report(messages[-1], messages))
     latest = next((m for m in reversed(messages) if m.role == "user"), Message("user", ""))
     if asks_for_summary(prompt, messages, latest):
         return Reply(summary(messages, prompt.max_tokens))
@@ -38,6 +39,15 @@ def _free_reply(prompt: Prompt) -> Reply:
         return Reply("好的，记下了。")
     choice = zlib.crc32(latest.text.encode("utf-8", "replace")) % len(ACKNOWLEDGEMENTS)
     return Reply(ACKNOWLEDGEMENTS[choice])
+
+
+def _report(result: Message, messages: list[Message]) -> str:
+    """All that a look-up found, or the first sentence of what an action did."""
+    calls = (call for message in messages for call in message.tool_calls)
+    name = keywords(next((call.name for call in calls if call.id == result.tool_call_id), ""))
+    if name & _ACTIONS and not name & _TOOL_VERBS:
+        return next(iter(sentences(result.text)), "The tool gave an empty result.")
+    return f"I looked it up: {result.text}"
 
 
 def _call_a_tool(prompt: Prompt, question: str, messages: list[Message]) -> Reply | None:

@@ -11,6 +11,7 @@ from labsupport.conversation.transcript import Look, ModelCall, Note, Turn
 from labsupport.errors import LabError
 from labsupport.model import Prompt
 from labsupport.model.forwarding import chosen_model
+from labsupport.model.prompt import Message, ToolCall, role_of
 from labsupport.model.refusals import Rules
 from labsupport.model.summaries import may_ask_for_notes
 
@@ -54,7 +55,7 @@ class Chat:
         look = self.transcript.looks.get(session) if self._closed else self.look(session)
         if look is None or look.messages is None:
             raise LabError(look.problem if look else f"Nothing was said in session {session!r}.")
-        return [text for _, text in look.messages]
+        return list(map(_text_or_calls, look.messages))
 
     def say(
         self, text: str, session: str = "ana", replica: str = "A", may_fail: bool = False
@@ -64,10 +65,13 @@ class Chat:
             self.engine.take(turn)
         return turn.reply
 
-    def stop(self, text: str, session: str = "ana", replica: str = "A") -> str | None:
+    def stop(
+        self, text: str, session: str = "ana", replica: str = "A", may_fail: bool = False
+    ) -> str | None:
         """Take a turn, and close its stream after the first words, as a Stop button does."""
         turn = self._turn(text, session, replica)
-        self.engine.stop(turn, self._ordinary_turn(session))
+        with _tolerating(may_fail):
+            self.engine.stop(turn, self._ordinary_turn(session))
         return turn.reply
 
     def begin(self, text: str, session: str = "ana", replica: str = "A") -> Turn:
@@ -111,7 +115,11 @@ class Chat:
         last = (turn.replica for turn in reversed(self.turns) if turn.session == session)
         look = self.transcript.looks[session] = Look(next(last, "A"))
         try:
-            look.messages = self.engine.ask(look.replica, "stored", session)
+            if (stored := self.engine.ask(look.replica, "stored", session)) is not None:
+                look.messages = [
+                    Message(role_of(who), text, tuple(ToolCall(*call) for call in calls), answered)
+                    for who, text, calls, answered in stored
+                ]
             look.details = self.engine.ask(look.replica, "details", session)
             self.engine.process(look.replica).take_output()  # that is no part of a turn
         except BotError as error:
@@ -142,6 +150,11 @@ class Chat:
             return ModelCall.refused(prompt, refusal, may_ask_for_notes(prompt))
         reply = self._model.respond(prompt)
         return ModelCall(prompt, reply, reply.text.strip(), may_ask_for_notes(prompt))
+
+
+def _text_or_calls(message: Message) -> str:
+    names = ", ".join(call.name for call in message.tool_calls)
+    return message.text or f"(calls {names})" * bool(names)
 
 
 def _tolerating(may_fail: bool) -> suppress:

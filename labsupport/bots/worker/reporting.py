@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import traceback
 from pathlib import Path
@@ -22,16 +23,31 @@ def text_of(content: Any) -> str:
     return "" if content is None else str(content)
 
 
-def speaker_and_text(item: Any) -> list[str]:
-    """One stored message, given as a LangChain message, a dict, a pair or a string."""
+def speaker_and_text(item: Any) -> list[Any]:
+    """One stored message, given as a LangChain message, a dict, a pair or a string.
+
+    After its speaker and its text come the calls that it makes, and the id of one that it answers.
+    """
     if isinstance(item, dict):
         content = item.get("content", item.get("data", {}).get("content", str(item)))
-        return [str(item.get("role") or item.get("type") or "system"), text_of(content)]
+        speaker = str(item.get("role") or item.get("type") or "system")
+        return [speaker, text_of(content), *_tool_fields(item.get("data", item))]
     if isinstance(item, (tuple, list)) and len(item) == 2:
-        return [str(item[0]), text_of(item[1])]
-    calls = ", ".join(call["name"] for call in getattr(item, "tool_calls", None) or ())
+        return [str(item[0]), text_of(item[1]), [], None]
     speaker = getattr(item, "type", "system").replace("AIMessageChunk", "ai")
-    return [speaker, text_of(item) or (f"(calls {calls})" if calls else "")]
+    return [speaker, text_of(item), *_tool_fields(getattr(item, "__dict__", {}))]
+
+
+def _tool_fields(fields: dict[str, Any]) -> list[Any]:
+    calls = []
+    for call in [*(fields.get("tool_calls") or ()), *(fields.get("invalid_tool_calls") or ())]:
+        call = call if isinstance(call, dict) else vars(call)
+        named = call.get("function", call)  # as OpenAI writes it, or as LangChain does
+        named = named if isinstance(named, dict) else vars(named)
+        arguments = named.get("arguments") or json.dumps(named.get("args", {}), default=str)
+        calls.append([str(call.get("id")), str(named.get("name")), str(arguments)])
+    answered = fields.get("tool_call_id")
+    return [calls, str(answered) if answered else None]
 
 
 def own_frames(frames: traceback.StackSummary, folders: list[str]) -> list[traceback.FrameSummary]:

@@ -24,7 +24,8 @@ from labsupport.notebook.panes.verdict import verdict
 from labsupport.notebook.panes.views import VIEWS
 
 MOST_ROWS = 120
-_SPEAKERS = {"user": "Customer", "assistant": "Bot"}
+_SPEAKERS = {"user": "Customer", "assistant": "Bot", "call": "┌ Tool call", "result": "└ Result"}
+_AMBER = "225,150,20"
 _MOODS = {"well": ("✓", GREEN), "by design": ("•", BLUE), "fault": ("✗", RED)}
 _BY_DESIGN = {
     "quoted": "inside another message",
@@ -32,7 +33,13 @@ _BY_DESIGN = {
     "omitted": "left out of the summary",
     "trimmed": "trimmed",
     "stale": "not saved yet when the prompt was built",
+    "paused": "the pause's question, not a message",
+    "resumed": "resumed the run, not a message",
+    "stopped": "stopped, and not kept",
+    "awaited": "└ no result yet",
+    "mended": "└ no result",
 }
+_BROKEN_PAIR = {"unanswered": "└ ✗ no result", "uncalled": "┌ ✗ no call"}
 _BUBBLE = "padding:3px 8px;border-radius:6px;white-space:pre-wrap"
 _GAP = f"{_BUBBLE};border:1px dashed"
 _SCROLL = "max-height:430px;overflow-y:auto;display:flex;flex-direction:column-reverse"
@@ -63,10 +70,11 @@ def _session(transcript: Transcript, session: str, scroll: bool) -> Page:
     settings = [f"{name}={value}" for name, value in transcript.settings.items()]
     title = " · ".join([f"Session “{clip(session, 80)}”", *settings])
     size = f" (about {panes.last.prompt_tokens} tokens)" if panes.last and panes.last.prompt else ""
+    is_refused = panes.last and _is_refused(panes.last)
     headings = [
         "What was said",
         "What is stored" + f" (asking replica {panes.look.replica})" * replicated,
-        f"What the model saw last{size}",
+        f"✗ What the model refused{size}" if is_refused else f"What the model saw last{size}",
     ]
     stick = ";position:sticky;top:0;background:var(--jp-layout-color1)" * scroll
     head = "".join(f'<th style="{CELL}{stick}">{escape(text)}</th>' for text in headings)
@@ -86,6 +94,10 @@ def _session(transcript: Transcript, session: str, scroll: bool) -> Page:
     return Page("\n".join(html), "\n".join(text))
 
 
+def _is_refused(turn: Turn) -> bool:
+    return bool(turn.answer and turn.answer.refusal)
+
+
 def _notes(panes: Panes, turns: list[Turn]) -> list[tuple[str, str, bool]]:
     notes = []
     if panes.look.messages is None and turns:
@@ -95,7 +107,10 @@ def _notes(panes: Panes, turns: list[Turn]) -> list[tuple[str, str, bool]]:
     if output := "".join(turn.output for turn in turns).strip():
         notes.append(("What the bot printed", output[-4000:], True))
     if panes.last and panes.last.prompt:
-        raw = "\n".join(f"[{m.role}] {m.text}" for m in panes.last.prompt.messages)
+        raw = "\n".join(
+            f"[{m.role}] {m.text}" + "".join(f" {c.name} {c.arguments}" for c in m.tool_calls)
+            for m in panes.last.prompt.messages
+        )
         notes.append(("The last prompt, as it was sent", raw, False))
     return notes
 
@@ -118,13 +133,20 @@ def _row(row: Row, panes: Panes, replicated: bool) -> str:
     if row.role == "event":
         cells = f'<td colspan="3" style="{CELL};text-align:center"><i>{escape(row.text)}</i></td>'
     elif row.role == "error":
-        message = banner(f"<b>The turn failed.</b>{pre(clip(row.text, 2000))}", RED)
+        why = " The model refused its prompt." if row.turn and _is_refused(row.turn) else ""
+        message = banner(f"<b>The turn failed.{why}</b>{pre(clip(row.text, 2000))}", RED)
+        cells = f'<td colspan="3" style="{CELL}">{message}</td>'
+    elif row.role == "pause":
+        asks = f" It asks: {escape(clip(row.text, 400))}" * bool(row.text)
+        message = banner(f"<b>The run pauses.</b>{asks}", BLUE)
         cells = f'<td colspan="3" style="{CELL}">{message}</td>'
     else:
         remarks = []
         if row.turn and row.role == "user":
             remarks = [f"to replica {row.turn.replica}"] * replicated + ["waited"] * row.turn.waited
-        said = _bubble(row, ", ".join(remarks)) if row.turn else ""
+        elif row.turn and row.turn.stopped:
+            remarks = ["■ stopped here"]
+        said = _bubble(row, ", ".join(remarks)) if row.turn or row.happened else ""
         parts = [said, _cell(row, "stored", panes), _cell(row, "sent", panes)]
         cells = "".join(f'<td style="{CELL}">{part}</td>' for part in parts)
     return f'<tr style="background-color:transparent">{cells}</tr>'
@@ -134,7 +156,11 @@ def _cell(row: Row, pane: str, panes: Panes) -> str:
     cell = row.cell(pane)
     if cell.state == "blank":
         return ""
-    if cell.state == "missing":
+    if cell.state in _BROKEN_PAIR:
+        return f'<div style="{_GAP} rgb({RED})">{_BROKEN_PAIR[cell.state]}</div>'
+    if cell.state == "stray":
+        return _bubble(Row(row.role, cell.text or ""), "✗ follows no call", RED)
+    if cell.state in ("missing", "dropped"):
         if pane == "stored" and row.turn and row.turn.reply is None:
             return "<i>not saved</i>"  # the turn failed, or is still under way
         return f'<div style="{_GAP} rgb({RED})">✗ not {pane}</div>'
@@ -151,7 +177,8 @@ def _cell(row: Row, pane: str, panes: Panes) -> str:
 
 
 def _bubble(row: Row, remark: str, colour: str | None = None, faded: bool = False) -> str:
-    tint = GREY if faded else colour or (BLUE if row.role == "user" else GREY)
+    usual = {"user": BLUE, "call": _AMBER, "result": _AMBER}.get(row.role, GREY)
+    tint = GREY if faded else colour or usual
     style = f"{_BUBBLE};background-color:rgba({tint},0.16)" + ";opacity:0.65" * faded
     speaker = _SPEAKERS.get(row.role, row.role.capitalize()) + f" ({remark})" * bool(remark)
     return f'<div style="{style}"><b>{escape(speaker)}:</b> {escape(clip(row.text, 400))}</div>'
@@ -160,6 +187,8 @@ def _bubble(row: Row, remark: str, colour: str | None = None, faded: bool = Fals
 def _plain(row: Row) -> str:
     if row.role in ("event", "error"):
         return f"  ({clip(row.text, 400)})"
+    if row.role == "pause":
+        return f"  (The run pauses: {clip(row.text, 400)})"
     states = [
         f"{p}: {row.cell(p).state}" for p in ("stored", "sent") if row.cell(p).state != "blank"
     ]

@@ -6,14 +6,26 @@ from collections.abc import Sequence
 from labsupport.conversation import faults
 from labsupport.conversation.matching import Placed, Said, same_customer
 from labsupport.conversation.transcript import Look, Note, Transcript, Turn
-from labsupport.model.prompt import Message, role_of
-from labsupport.notebook.panes import absence
+from labsupport.model.prompt import Message
+from labsupport.notebook.panes import absence, pauses
 from labsupport.notebook.panes.reading import Part, read
 from labsupport.notebook.panes.rows import Cell, Panes, Row
+from labsupport.notebook.panes.tool_calls import Pairs
+
+_NO_MESSAGE = "\0\0"  # the key of a pause's answer, which the same words elsewhere are not
 
 
 def line_up(transcript: Transcript, session: str) -> Panes:
     return _LineUp(transcript, session).panes
+
+
+def _has_something_to_show(row: Row) -> bool:
+    states = {row.stored.state, row.sent.state} - {"blank"}
+    if row.role == "result":
+        return row.happened or bool(states)
+    # The pause's own row gives its question.
+    asked = row.turn.paused if row.turn and row.role == "assistant" else None
+    return asked is None or row.text not in ("", asked) or not states <= {"paused"}
 
 
 class _LineUp:
@@ -24,6 +36,9 @@ class _LineUp:
         self.said: list[Said] = []
         self.row_of: dict[Said, Row] = {}
         self.extras: dict[Row | None, list[Row]] = defaultdict(list)  # under the row before them
+        self.pairs = Pairs()
+        self.answered, self.panes.waiting = pauses.follow(talk)
+        self.panes.has_resumed = self.panes.last in self.answered
         rows = [row for event in transcript.events for row in self._rows(event)]
         self.foreign = self._foreign_texts()
         spoken, last, notes = list(self.row_of.values()), self.panes.last, {}
@@ -34,10 +49,14 @@ class _LineUp:
             aside = "\n".join(call.prompt.text for call in last.calls if call is not last.answer)
             self.panes.leaked_aside = self._leak_in(aside)
         if self.panes.look.messages is not None:
-            messages = [Message(role_of(who), text) for who, text in self.panes.look.messages]
-            notes["stored"] = self._fill("stored", messages, self.said)
+            notes["stored"] = self._fill("stored", self.panes.look.messages, self.said)
+        pauses.explain(spoken, self.answered)
         absence.explain(spoken, talk, notes)
-        self.panes.rows = [*self.extras[None], *(r for at in rows for r in (at, *self.extras[at]))]
+        self._move_results_past_pauses(rows)
+        if last:
+            self.pairs.explain(last, self.panes.waiting)
+        rows = [*self.extras[None], *(r for at in rows for r in (at, *self.extras[at]))]
+        self.panes.rows = list(filter(_has_something_to_show, rows))
 
     def _rows(self, event: Turn | Note) -> list[Row]:
         if isinstance(event, Note):
@@ -45,11 +64,28 @@ class _LineUp:
         rows = [Row("user", event.text, event)]
         rows += [] if event.reply is None else [Row("assistant", event.reply, event)]
         for row in rows:
-            self.said.append(Said(event, row.role, row.text.strip(), len(self.said)))
+            is_answer = row.role == "user" and pauses.is_bare_answer(event, self.answered)
+            key = _NO_MESSAGE if is_answer else row.text.strip()
+            self.said.append(Said(event, row.role, key, len(self.said)))
             if event.session == self.session:
                 self.row_of[self.said[-1]] = row
-        rows += [] if event.error is None else [Row("error", event.error, event)]
-        return rows if event.session == self.session else []
+        if event.session != self.session:
+            return []
+        rows[1:1] = self.pairs.made_in(event, rows[0])
+        rows += [] if event.paused is None else [Row("pause", event.paused, event)]
+        return rows + ([] if event.error is None else [Row("error", event.error, event)])
+
+    def _move_results_past_pauses(self, rows: list[Row]) -> None:
+        """A result that had to wait is drawn when it came: after the pause, or after its answer."""
+        for pair in reversed(self.pairs.all):
+            turn = pair.question.turn if pair.question else None
+            if turn and turn.paused is not None and not pair.result.happened:
+                answers = [row for row in self.row_of.values() if row.role == "user"]
+                answers = [r for r in answers if r.turn and self.answered.get(r.turn) is turn]
+                before = (answers or [row for row in rows if row.turn is turn])[-1]
+                pair.result.happened = bool(answers and pair.result.text)
+                rows.remove(pair.result)
+                rows.insert(rows.index(before) + 1, pair.result)
 
     def _foreign_texts(self) -> dict[str, str]:
         """What only other customers said, with their sessions."""
@@ -68,9 +104,17 @@ class _LineUp:
         doubles, crossed = set(faults.doubled(placed)), set(faults.crossed(placed, self.session))
         instructions = pane == "sent" and faults.repeated_instructions(self._answered())
         anchor, has_instructions = None, False
+        unknown_calls = self.pairs.fill(pane, [part.message for part in parts])
+        for pair in self.pairs.all:
+            for row in (row for row in (pair.call, pair.result) if row.cell(pane).position):
+                row.leaked_from = row.leaked_from or self._leak_in(row.cell(pane).text or row.text)
         for at, (part, each) in enumerate(zip(parts, placed, strict=True)):
+            self.extras[anchor] += unknown_calls.get(at, [])
+            if part.message.tool_call_id or (part.message.tool_calls and not part.message.text):
+                continue
             if each and at not in doubles and at not in crossed:
-                anchor, text = self.row_of[each], part.message.text if part.is_masked else None
+                anchor = self.row_of[each]
+                text = part.message.text if part.is_masked or each.turn.stopped else None
                 setattr(anchor, pane, Cell("masked" if part.is_masked else "kept", at + 1, text))
                 continue
             row = self._extra(anchor, pane, part.message, at + 1)
@@ -99,8 +143,7 @@ class _LineUp:
 
     def _extra(self, anchor: Row | None, pane: str, message: Message, position: int) -> Row:
         """What stands in both panes gets one row."""
-        calls = ", ".join(call.name for call in message.tool_calls)
-        text, rows = message.text or f"(calls {calls})" * bool(calls), self.extras[anchor]
+        text, rows = message.text, self.extras[anchor]
         row = next((r for r in rows if r.text == text and r.cell(pane).state == "blank"), None)
         if row is None:
             rows.append(row := Row(message.role, text))

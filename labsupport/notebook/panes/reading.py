@@ -43,7 +43,8 @@ def read(messages: Sequence[Message], said: list[Said], session: str) -> tuple[l
 def _parts(messages: Sequence[Message], keys: dict[str, str]) -> Iterator[Part]:
     section = 0
     for whole in messages:
-        pasted = [whole] if whole.text.strip() in keys else unflatten([whole])
+        is_one = whole.text.strip() in keys or whole.tool_calls or whole.tool_call_id
+        pasted = [whole] if is_one else unflatten([whole])
         if pasted == [whole]:
             yield Part(whole, 0)
             continue

@@ -15,6 +15,15 @@ State = Literal[
     "stale",  # its turn was still under way when the prompt was built
     "missing",
     "extra",  # there, but not said in this session, or there once more
+    "paused",  # the reply of a turn that paused
+    "resumed",  # the answer to a pause
+    "stopped",  # a reply that the customer cut short
+    "unanswered",  # the place of a result, after a call that has none
+    "awaited",  # the same, while its turn is paused or under way
+    "mended",  # the same in the store, when a later prompt did not suffer from it
+    "uncalled",  # the place of a call, before a result that has none
+    "stray",  # a result that does not follow its call
+    "dropped",  # a result that the model once had, in a turn that is still there; or a lost call
     "blank",
 ]
 
@@ -28,13 +37,14 @@ class Cell:
 
 @dataclass(slots=True, eq=False)
 class Row:
-    role: str  # also "event" and "error"
+    role: str  # also "call", "result", "pause", "event" and "error"
     text: str
     turn: Turn | None = None
     stored: Cell = field(default_factory=Cell)
     sent: Cell = field(default_factory=Cell)
     leaked_from: str | None = None
     is_double: bool = False
+    happened: bool = False  # a call that the model made, or a result that its tool gave
 
     def cell(self, pane: str) -> Cell:
         return self.stored if pane == "stored" else self.sent
@@ -48,3 +58,5 @@ class Panes:
     shuffled: dict[str, str] = field(default_factory=dict)  # by pane: how its order is wrong
     malformed: list[str] = field(default_factory=list)  # what the prompt holds
     leaked_aside: str | None = None  # the session whose text another call of the turn held
+    waiting: Turn | None = None  # a turn whose pause has had no answer
+    has_resumed: bool = False  # the last turn answered a pause

@@ -11,7 +11,14 @@ _BY_DESIGN = {
     "omitted": "Left out of the summary: {}.",
     "trimmed": "Trimmed: the prompt leaves out {} from earlier turns.",
     "stale": "Stale read: the prompt was built without {} from an overlapping turn.",
+    "stopped": "Stopped: the history leaves out {} that the customer cut short.",
+    "mended": "Mended: the store lacks {}, and the prompt makes up for it.",
 }
+_ALONE = [
+    ("unanswered", "a tool call without its result"),
+    ("stray", "a tool result without its call"),
+]
+_NOUNS = {"assistant": ("reply", "replies"), "result": ("tool result", "tool results")}
 
 
 def verdict(panes: Panes) -> tuple[Mood, str]:
@@ -26,10 +33,14 @@ def verdict(panes: Panes) -> tuple[Mood, str]:
         for state, line in _BY_DESIGN.items()
         if (rows := [row for row in panes.rows if state in (row.stored.state, row.sent.state)])
     ]
+    if panes.waiting:
+        notes.insert(0, "Paused: the run waits for an answer.")
     if notes:
         return "by design", " ".join(notes)
     if any(row.sent.state == "missing" for row in panes.rows):
         return "by design", "Only a turn that failed is missing from the prompt."
+    if any("resumed" in (row.stored.state, row.sent.state) for row in panes.rows):
+        return "well", "Nothing is lost: the answer resumed the paused run."
     return "well", "Nothing is lost: the prompt holds all that was said."
 
 
@@ -39,8 +50,10 @@ def _faults(panes: Panes) -> list[str]:
         faults.append("The last turn failed.")
     elif last and any(turn.error for turn in last.beside if turn.session == last.session):
         faults.append("A turn failed.")
-    elif last and last.is_over and not last.answer:
+    elif last and last.is_over and not (last.answer or last.paused or panes.has_resumed):
         faults.append("The bot did not call the model in the last turn.")
+    if last and last.answer and last.answer.refusal:
+        faults.append("The model refused the last prompt.")
     if leaks := [row for row in rows if row.leaked_from is not None]:
         where = "prompt" if any(row.sent.state == "extra" for row in leaks) else "store"
         source = leaks[0].leaked_from
@@ -58,10 +71,24 @@ def _faults(panes: Panes) -> list[str]:
     if doubles := [row for row in rows if row.is_double]:
         faults.append(f"Doubled: {_count(doubles)}.")
     faults += [f"Out of order: {how}." for how in dict.fromkeys(panes.shuffled.values())]
-    return faults + [f"Malformed: the prompt holds {what}." for what in panes.malformed]
+    return faults + _of_tools_and_form(panes)
+
+
+def _of_tools_and_form(panes: Panes) -> list[str]:
+    faults = []
+    dropped = [row for row in panes.rows if row.role == "result" and row.sent.state == "dropped"]
+    if unsaved := [row for row in dropped if row.stored.state == "dropped"]:
+        faults.append(f"Lost between the tool and the store: {_count(unsaved)}.")
+    if unsent := [row for row in dropped if row not in unsaved]:
+        faults.append(f"Left out of the prompt: {_count(unsent)}.")
+    in_store = [what for state, what in _ALONE if any(r.stored.state == state for r in panes.rows)]
+    holders = dict.fromkeys(panes.malformed, "the prompt holds")
+    for what in in_store[:1]:
+        holders[what] = "the store and the prompt hold" if what in holders else "the store holds"
+    return faults + [f"Malformed: {who} {what}." for what, who in holders.items()]
 
 
 def _count(rows: list[Row]) -> str:
-    are_replies = all(row.role == "assistant" for row in rows)
-    one, many = ("reply", "replies") if are_replies else ("message", "messages")
+    roles = {row.role for row in rows}
+    one, many = _NOUNS.get(roles.pop() if len(roles) == 1 else "", ("message", "messages"))
     return f"1 {one}" if len(rows) == 1 else f"{len(rows)} {many}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import ipywidgets as w
@@ -14,7 +15,7 @@ from labsupport.notebook.panes.views import check_view
 from labsupport.notebook.widgets import parts
 from labsupport.notebook.widgets.chat_box import ChatBox
 
-RESTART = "/restart"
+RESTART, STOP = "/restart", "/stop "
 EMPTY = "<i>What was said, what is stored and what the model saw will appear here.</i>"
 
 
@@ -23,6 +24,14 @@ class Step:
     text: str | None  # None is a restart
     session: str = ""
     replica: str = "A"
+    is_stopped: bool = False
+
+
+def _step(line: str, session: str, replica: str = "A") -> Step:
+    """A line of a script, or of a button."""
+    if line == RESTART:
+        return Step(None)
+    return Step(line.removeprefix(STOP), session, replica, line.startswith(STOP))
 
 
 class Inspector(parts.Panel):
@@ -36,6 +45,7 @@ class Inspector(parts.Panel):
         replicas: bool,
         side_by_side: bool,
         view: str | None,
+        buttons: Mapping[str, str],
     ) -> None:
         self.chat: Chat | None = None
         self.controls = controls
@@ -52,7 +62,9 @@ class Inspector(parts.Panel):
         actions.append(parts.button("Start over", lambda: self.play([])))
         route = [self.session] * (len(sessions) > 1) + [self.replica] * replicas
         top = parts.row(*controls.values(), *route, *actions)
-        super().__init__("the inspector", [top, ChatBox(self.say), self.status, self.panes])
+        ready = [parts.button(label, partial(self.press, line)) for label, line in buttons.items()]
+        inputs = [top, *[parts.row(*ready)] * bool(ready), ChatBox(self.say)]
+        super().__init__("the inspector", [*inputs, self.status, self.panes])
         parts.on_change(controls, lambda: self.play(self._steps))
         self.session.observe(lambda _: self._look(), "value")
 
@@ -63,6 +75,10 @@ class Inspector(parts.Panel):
         with self.status.busy("waiting for the bot"):
             check_message(text)
             self._do([Step(text, self.session.value, self.replica.value)])
+
+    def press(self, line: str) -> None:
+        with self.status.busy("waiting for the bot"):
+            self._do([_step(line, self.session.value, self.replica.value)])
 
     def restart(self) -> None:
         with self.status.busy("restarting the bot"):
@@ -106,6 +122,8 @@ class Inspector(parts.Panel):
         for step in self._steps[len(chat.transcript.events) :]:
             if step.text is None:
                 chat.restart()
+            elif step.is_stopped:
+                chat.stop(step.text, step.session, step.replica, may_fail=True)
             else:
                 chat.say(step.text, step.session, step.replica, may_fail=True)
 
@@ -137,21 +155,28 @@ def inspector(
     replicas: bool = False,
     side_by_side: bool = False,
     view: str | None = None,
+    buttons: Mapping[str, str] | None = None,
 ) -> Inspector:
     """Chat with a `%%bot`, and see what was said, what is stored and what the model saw.
 
     Each control sets the environment variable of its name, and plays the conversation again.
     An item of the script is a text, (session, text), (session, text, replica) or "/restart".
+    A text that begins with "/stop " has its reply stopped after the first words.
+    `buttons` maps a label to such a text, which a click sends.
     """
     require_bot(bot)
     check_view(view)
     items = [(sessions[0], item) if isinstance(item, str) else item for item in script]
-    steps = [Step(None) if text == RESTART else Step(text, who, *to) for who, text, *to in items]
+    steps = [_step(text, who, *to) for who, text, *to in items]
     everyone = list(dict.fromkeys([*sessions, *(who for who, *_ in items)]))
     made = {
         name: parts.control(name, choices, (start or {}).get(name))
         for name, choices in (controls or {}).items()
     }
-    panel = Inspector(bot, made, steps, everyone, restart, replicas, side_by_side, view)
+    for line in (buttons or {}).values():
+        check_message(line)
+    panel = Inspector(
+        bot, made, steps, everyone, restart, replicas, side_by_side, view, buttons or {}
+    )
     parts.close_on_rerun(bot.file.stem, panel.stop)
     return panel

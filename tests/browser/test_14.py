@@ -1,0 +1,28 @@
+def test_an_approval_is_approved_declined_ignored_and_a_reply_stopped(open_lesson):
+    inspector = open_lesson("14").inspector()
+    inspector.press("Play the script")
+    inspector.expect("The run pauses. It asks: Refund order 4417? (yes/no)")
+    inspector.expect("Paused: the run waits for an answer.")
+    inspector.press("Approve")
+    inspector.expect("The model refused the last prompt.")
+
+    inspector.choose("HANDLER", "reads the answer")
+    inspector.expect("Nothing is lost: the answer resumed the paused run.")
+    inspector.expect("Paid back order 4417.")
+
+    inspector.press("Play the script")
+    inspector.expect("Paused: the run waits")
+    inspector.press("Kill and restart")
+    inspector.choose("Replica", "B")
+    inspector.press("Decline")
+    inspector.expect("Order 4417 is not refunded.")
+    inspector.expect_no("Paid back")
+
+    inspector.press("Play the script")
+    inspector.expect("Paused: the run waits")
+    inspector.press("Say something else")
+    inspector.expect("You told me that your order number is 4417.")
+    inspector.press("Stop in mid-reply")
+    inspector.expect("stopped here")
+    inspector.expect("Stopped: the history leaves out 1 reply")
+    inspector.expect_no("✗")

@@ -1,0 +1,66 @@
+"""What a learner tries first in lessons 13 and 14, in the form of half_fixes.py."""
+
+IMPORTS = {"import sqlite3\n": "import sqlite3\nfrom langchain_core.messages import ToolMessage\n"}
+ANSWER = '    return {"messages": [model.invoke(state["messages"])]}'
+INVOKE = '    return graph.invoke({"messages": [("user", text)]}, thread)'
+CATCH = {"ToolNode([track_parcel])": "ToolNode([track_parcel], handle_tool_errors=True)"}
+WAITS = "    if waiting.get(session_id):\n"
+DECIDE, RUN = 'text == "yes"', "    result = agent"
+PAUSED = "agent.get_state(thread).interrupts"
+CALLS = 'agent.get_state(thread).values["messages"][-1].tool_calls'
+CLOSE = f'given["messages"][:0] = [ToolMessage("No.", tool_call_id=c["id"]) for c in {CALLS}]'
+
+
+def sending(expression):
+    """With `expression` as the prompt, of the messages `m` and the stand-ins `closing(message)`."""
+    return IMPORTS | {ANSWER: f"""    m = state["messages"]
+    answered = [getattr(x, "tool_call_id", None) for x in m]
+    ids = lambda x: [c["id"] for c in getattr(x, "tool_calls", []) if c["id"] not in answered]
+    closing = lambda x: [ToolMessage("Unknown.", tool_call_id=i) for i in ids(x)]
+    return {{"messages": [model.invoke({expression})]}}"""}  # fmt: skip
+
+
+def handling(resumes=f'{PAUSED} and text in ("yes", "no")', otherwise=CLOSE):
+    return IMPORTS | {
+        WAITS: f"    if {resumes}:\n",
+        RUN: f"    elif {PAUSED}:\n        {otherwise}\n{RUN}",
+    }
+
+
+HALF_FIXES = {
+    "13": {
+        "catch the tool's error": ("interruptions", "cancelled inside the tool", CATCH),
+        "catch it, and save only at the end": ("interruptions", "cancelled inside the tool", {
+            **CATCH, "text)]}, thread)": 'text)]}, thread, durability="exit")'}),
+        "delete the broken thread": ("interruptions", "lacked the turns before", {
+            **CATCH, INVOKE: "    if graph.get_state(thread).next:\n"
+            f"        graph.checkpointer.delete_thread(session_id)\n{INVOKE}"}),
+        "results at the end": ("tools", "without", sending(
+            "[*m, *(r for x in m for r in closing(x))]")),
+        "only the newest call": ("tools", "without", sending(
+            "[*m[:-1], *(r for x in m[-2:-1] for r in closing(x)), m[-1]]")),
+        "no old tool messages": ("tools", "lacked it", sending(
+            'm[-1].type == "tool" and [x for x in m if not closing(x)]'
+            ' or [x for x in m if x.type != "tool" and x.text]')),
+        "a repair, in memory": ("interruptions", "outlives the process", {
+            **sending("[y for x in m for y in (x, *closing(x))]"), "checkpoints.db": ":memory:"}),
+    },
+    "14": {
+        "resume with any message": ("approvals", "never saw that question", {
+            WAITS: f"    if {PAUSED}:\n"}),
+        "remember in the process": ("approvals", "Payments: 0, and not 1", handling(
+            'waiting.get(session_id) and text in ("yes", "no")')),
+        "leave the call open": ("tools", "without a result", handling(otherwise="pass")),
+        "a yes anywhere in the text": ("approvals", "Payments: 1, and not 0", {
+            **handling(f'{PAUSED} and (text == "no" or "yes" in text.lower())'),
+            DECIDE: 'text != "no"'}),
+        "approve either answer": ("approvals", 'said "no". Payments: 1', {
+            **handling(), DECIDE: "text"}),
+        "resume whether it waits or not": ("approvals", "never reached the model", handling(
+            'text in ("yes", "no")')),
+        "no approval": ("approvals", "before anyone answered", {"[ask_first]": "[]"}),
+        "only lesson 13's repair": ("approvals", "Payments: 0, and not 1", handling("False")),
+        "pay in the handler": ("approvals", "wrong about whether it was paid", handling(
+            "False", f'text == "yes" and refund(1); {CLOSE}')),
+    },
+}  # fmt: skip
