@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from html import unescape
 
 from labsupport.model.prompt import Message, Prompt, role_of, unflatten
 from labsupport.model.words import clauses, is_question, keywords, sentences
@@ -14,6 +15,9 @@ NUMBER = re.compile(r"(?<![\w-])[\w-]{0,40}\d[\w-]*|\d+", re.ASCII)
 _MESSAGE_REPR = re.compile(
     r"(Human|AI|System|Tool)Message\(content=(['\"])((?:(?!Message\().)*?)(?<!\\)\2"
     r"(?:(?!Message\()[^)])*+\)"
+)
+_MESSAGE_XML = re.compile(
+    r'<message type="(\w+)"[^<>]*>([^<]*+(?:<(?!/?message)[^<]*+)*+)</message>'
 )
 _NOTE = re.compile(r"\d|^[^:]{1,40}: \S|\b(customer|user)('s \w+( \w+)? is| (live|like|prefer)s)\b")
 _OF_THE_CUSTOMER = re.compile(r"(?i)\b(i(?!\.e)|im|my|me|customer|user)\b|我|: |\d{3}")
@@ -28,16 +32,23 @@ _LAST_VALUE = re.compile(r".*\b(?:is|am|i'm|in|at|called|named) (.+?)[.!]*", re.
 
 
 def read(prompt: Prompt) -> list[Message]:
-    """The messages of a prompt, whether listed, flattened, or pasted as Python reprs."""
+    """The messages of a prompt, whether listed, flattened, or pasted as XML or Python reprs."""
     messages = []
     for message in prompt.messages:
         text = message.text
+        if pasted := _MESSAGE_XML.findall(text):  # as SummarizationMiddleware sends a history
+            messages.append(Message("system", _MESSAGE_XML.sub("", text)))
+            messages += [Message(role_of(who), unescape(said)) for who, said in pasted]
+            continue
         if "END OF EXAMPLE" in text:  # the worked example in LangChain's summary prompt
             text = text.partition("EXAMPLE")[0] + text.rpartition("END OF EXAMPLE")[2]
         if "Message(content=" in text:
             text = _MESSAGE_REPR.sub(lambda m: f"\n{role_of(m[1])}: {m[3]}\nsystem: ", text)
         messages.append(message if text is message.text else Message(message.role, text))
-    return unflatten(messages)
+    messages = unflatten(messages)
+    if messages and messages[-1].role == "tool" != prompt.messages[-1].role:
+        messages.append(Message("system", ""))  # a pasted result is not waiting for an answer
+    return messages
 
 
 def statements(messages: Iterable[Message]) -> list[Message]:

@@ -8,6 +8,7 @@ from labsupport.model.answers import best_match
 from labsupport.model.prompt import Message
 from labsupport.model.statements import NUMBER, statements
 from labsupport.model.words import clauses, is_question, keywords
+from labsupport.notebook.panes.coverage import read_for, summary_calls, take_summaries
 from labsupport.notebook.panes.rows import Row
 
 TELLING_LENGTH = 12  # a shorter text can stand inside another by chance
@@ -18,22 +19,23 @@ def explain(rows: list[Row], talk: list[Turn], notes: dict[str, str]) -> None:
     if not any(row.cell(pane).state == "missing" for row in rows for pane in notes):
         return
     last = talk[-1]
-    calls = [c for t in talk for c in t.calls if c.is_summary and c.key and c is not t.answer]
-    is_live = any(call.key in text for call in calls for text in notes.values())
-    read = "\n".join(call.prompt.text for call in calls)
+    calls = summary_calls(talk)
+    live = [call for text in notes.values() for call in take_summaries(text, calls)[0]]
     for pane, text in notes.items():
         # A store need not show the summary that replaces its messages, and the newest is not sent.
-        replaced = pane == "stored" and calls and (is_live or calls[-1] in last.calls)
+        replaced = pane == "stored" and calls and (live or calls[-1] in last.calls)
         summary = calls[-1].key if replaced else ""
-        _find_in_notes(rows, talk, pane, text, summary, read if is_live or replaced else "")
+        read = read_for([*live, *summary_calls([last])] if replaced else live, calls)
+        _find_in_notes(rows, talk, pane, text, summary, read)
     if "sent" not in notes:
         return
     for row in rows:
         if row.turn in last.beside and row.sent.state == "missing":
             row.sent.state = "stale"
     gap = [row for row in rows if row.sent.state == "missing" and row.turn and not row.turn.error]
-    if _lacks_what_was_asked(rows, last):
-        for cell in (cell for row in rows for cell in (row.stored, row.sent)):
+    if lacked := _asked_for_in_vain(rows, last):
+        told = [row for row in rows if row.turn and any(fact in row.turn.text for fact in lacked)]
+        for cell in (cell for row in told or rows for cell in (row.stored, row.sent)):
             cell.state = "missing" if cell.state == "omitted" else cell.state
     elif gap and _is_a_trim(gap, rows, talk):
         for row in gap:
@@ -51,7 +53,7 @@ def _find_in_notes(
         # Replies repeat, so a short one counts only beside its question.
         may_be = row.role == "user" or row.turn in asked or len(text) > 3 * TELLING_LENGTH
         where = notes if row.turn is last else earlier_notes
-        if cell.state == "missing" and may_be and _quotes(where, text):
+        if cell.state == "missing" and may_be and quotes(where, text):
             cell.state, rest = "quoted", rest.replace(text, " ")
         asked |= {row.turn} if cell.state != "missing" else set()
     # The bot's standing instructions were there before anything could be summarised.
@@ -60,7 +62,7 @@ def _find_in_notes(
     for row in (row for row in rows if row.cell(pane).state == "missing"):
         if words and any(_holds(words, clause, standing) for clause in clauses(row.text)):
             row.cell(pane).state = "summarised"
-        elif _quotes(summariser_read, row.text.strip()) and _was_read(row, summariser_read):
+        elif quotes(summariser_read, row.text.strip()) and _was_read(row, summariser_read):
             row.cell(pane).state = "omitted"
 
 
@@ -70,10 +72,10 @@ def _less_the_question(notes: str, rows: list[Row], last: Turn, pane: str) -> st
 
 
 def _was_read(row: Row, summariser_read: str) -> bool:
-    return row.turn is not None and _quotes(summariser_read, row.turn.text.strip())
+    return row.turn is not None and quotes(summariser_read, row.turn.text.strip())
 
 
-def _quotes(whole: str, text: str) -> bool:
+def quotes(whole: str, text: str) -> bool:
     if not text or text not in whole:
         return False
     return len(text) > TELLING_LENGTH or bool(re.search(rf"(?<!\w){re.escape(text)}(?!\w)", whole))
@@ -86,14 +88,14 @@ def _holds(words: set[str], sentence: str, ignored: set[str]) -> bool:
     return numbers <= words and share >= (0.5 if numbers else 0.75)
 
 
-def _lacks_what_was_asked(rows: list[Row], last: Turn) -> bool:
+def _asked_for_in_vain(rows: list[Row], last: Turn) -> list[str]:
     """A budget leaves things out by design. Once the customer asks for one, it is forgotten."""
     earlier = [r for r in rows if r.role == "user" and r.turn is not last]
     known = statements(Message("user", r.text) for r in earlier if r.sent.state != "masked")
     facts = (best_match(ask, known) for ask in clauses(last.text) if is_question(ask))
     sent = "".join("\n".join(message.text for message in last.messages).rsplit(last.text or " ", 1))
     words = keywords(sent)
-    return any(f and f.text not in sent and not _holds(words, f.text, set()) for f in facts)
+    return [f.text for f in facts if f and f.text not in sent and not _holds(words, f.text, set())]
 
 
 def _is_a_trim(gap: list[Row], rows: list[Row], talk: list[Turn]) -> bool:

@@ -1,0 +1,53 @@
+"""The half-fixes of lessons 15 and 16, in the form of half_fixes.py."""
+
+SLICE = "get_buffer_string(old)[-4000:]"
+WHOLE = {SLICE: "get_buffer_string(old)"}
+ASK = 'llm.invoke(f"Summarise this conversation.\\n{transcript}\\nNew summary:").text'
+REQUEST, HISTORY = '{"messages": [request]}', 'runtime.state["messages"]'
+SPECIALIST = 'system_prompt="You handle returns."'
+REMEMBERS = {SPECIALIST: f"{SPECIALIST}, checkpointer=True"}
+LACKED = "lacked was turn 1"
+
+
+def passing(messages):
+    return {REQUEST: f'{{"messages": [*{messages}, request]}}'}
+
+
+HALF_FIXES = {
+    "15": {
+        "a larger slice": ("summary", "had not been shown", {"-4000:": "-8000:"}),
+        "the oldest in place of the newest": ("summary", "had not been shown", {"-4000:": ":4000"}),
+        "no summary": ("overflow", "refused even a short turn", {"if not old or": "if True or"}),
+        "a trigger past the context": ("overflow", "refused even a short turn", {
+            **WHOLE, "< 3000": "< 9000"}),
+        "leaves the previous summary out": ("summary", "without the one before", {
+            SLICE: "get_buffer_string([m for m in old if not m.text.startswith('Earlier: ')])"}),
+        "carries on without a summary": ("summary", "although the call has failed", {
+            **WHOLE, f"summary = {ASK}": f"try:\n        summary = {ASK}\n"
+            "    except Exception:\n        summary = 'No summary is available.'"}),
+    },
+    "16": {
+        "asks the supervisor to repeat it": ("handoff", LACKED, {
+            "for returns.": "for returns. Put all that the customer said in the request."}),
+        "checkpointer=True": ("handoff", LACKED, REMEMBERS),
+        "a saver of its own": ("handoff", LACKED, {
+            SPECIALIST: f"{SPECIALIST}, checkpointer=InMemorySaver()"}),
+        "the newest messages": ("handoff", LACKED, passing(f"{HISTORY}[-20:-1]")),
+        "the first message": ("handoff", "lacked was turn 2", passing(f"{HISTORY}[:1]")),
+        "the open call too": ("handoff", "a tool call without its result", passing(HISTORY)),
+        "a memory and the history": ("handoff", "more than once", {
+            **REMEMBERS, **passing(f"[m.text for m in {HISTORY} if m.type == 'human']")}),
+        "one list for all customers": ("isolation", "held the other's text", {
+            **passing("said"), "def returns": "said = []\ndef returns",
+            "def chat(session_id, text):": "def chat(session_id, text):\n    said.append(text)"}),
+        "everybody's words, in a long session": ("handoff", "another customer's words", {
+            **passing(f"(said if len({HISTORY}) > 24 else {HISTORY}[:-1])"),
+            "def returns": "said = []\ndef returns",
+            "def chat(session_id, text):": "def chat(session_id, text):\n    said.append(text)"}),
+        "no specialist": ("handoff", "no answer of a specialist", {
+            f'specialist.invoke({REQUEST})["messages"][-1].text': "'Done.'"}),
+        "a briefed call whose answer is thrown away": ("handoff", LACKED, {
+            "    return specialist.invoke(": f"    llm.invoke({HISTORY}[:-1])\n"
+            "    return specialist.invoke("}),
+    },
+}  # fmt: skip
