@@ -95,14 +95,17 @@ class BotProcess:
         name: str = "chat",
         allowed: Sequence[tuple[str, int]] | None = None,
         project: Sequence[Path] = (),
+        options: Mapping[str, Any] | None = None,
     ) -> None:
         """Load a file, or a module by name. With `allowed`, any other address ends the process.
 
         The folders of `project` are searched before the libraries, and those of `path` after.
+        With an empty `name` the worker finds the bot. `options` are those of worker/finding.py.
         """
         source = str(file.absolute() if isinstance(file, Path) else file)
         settings = str(cwd), dict(environment), list(map(str, path)), name, allowed
-        self.wait(self.send("load", source, *settings, list(map(str, project))), timeout)
+        call = self.send("load", source, *settings, list(map(str, project)), dict(options or {}))
+        self.wait(call, timeout)
 
     def send(self, op: str, *args: Any) -> Call:
         call, call_id = Call(), next(self._ids)

@@ -1,19 +1,17 @@
 """The checker as the model: it marks each reply, and its summaries keep every planted fact."""
 
 import json
-import re
 import secrets
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from labsupport.checks.named_tools import NamedTools, arguments_for
 from labsupport.checks.script import Script, TaggedTurn, own_words, reply_marked, tags_of
+from labsupport.checks.structured import in_form
 from labsupport.conversation.transcript import ModelCall, Turn
 from labsupport.model import ModelError, Prompt, Reply, Tool, ToolCall
 from labsupport.model.refusals import too_long_refusal
-from labsupport.model.schemas import forced_reply
 from labsupport.model.summaries import may_ask_for_notes
 
 
@@ -69,7 +67,7 @@ class MarkingModel:
             if turn and tool.name in self._named and tool.name not in _called_in(turn):
                 return self._call(tool, turn, twice=False)
             prompt = replace(prompt, forced_tool=None)
-        return _in_form(prompt, text)
+        return in_form(prompt, text)
 
     def _call(self, tool: Tool, turn: TaggedTurn, twice: bool) -> Reply:
         arguments = json.dumps(arguments_for(tool, self._named[tool.name], turn.text))
@@ -127,34 +125,3 @@ def _asks_for_notes(prompt: Prompt, turn: Turn) -> bool:
         or any(call.key in prompt.text for call in turn.calls if call.key and not call.is_summary)
         or bool(prompt.forced_tool or prompt.json_schema or may_ask_for_notes(prompt))
     )
-
-
-def _in_form(prompt: Prompt, text: str) -> Reply:
-    """`text`, in every string of the structure that the request demands."""
-    if prompt.json_schema == {"type": "object"}:  # JSON, of a shape that only the prose describes
-        keys = re.findall(r"""["'](\w+)["']\s*:\s*(\[?)""", prompt.text) or [("reply", "")]
-        return Reply(json.dumps({key: [text] if is_list else text for key, is_list in keys}))
-    tool = prompt.forced_tool
-    fuller = replace(
-        prompt,
-        forced_tool=tool and replace(tool, parameters=_demanding(tool.parameters)),
-        json_schema=_demanding(prompt.json_schema),
-    )
-    try:
-        return forced_reply(fuller, text) or Reply(text)
-    except RecursionError:  # a schema that contains itself has no fullest value
-        return forced_reply(prompt, text) or Reply(text)
-
-
-def _demanding(schema: Any) -> Any:
-    """The schema with nothing optional, so that a list of extracted facts is not left empty."""
-    if isinstance(schema, list):
-        return [_demanding(item) for item in schema if item != {"type": "null"}] or schema
-    if not isinstance(schema, dict):
-        return schema
-    result = {key: _demanding(value) for key, value in schema.items()}
-    if result.get("type") == "array":
-        result["minItems"] = result.get("minItems") or 1
-    if result.get("type") == "object":
-        result["required"] = list(result.get("properties", ()))
-    return result

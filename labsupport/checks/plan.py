@@ -3,9 +3,10 @@
 import os
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from labsupport.checks.named_tools import NamedTools
@@ -34,6 +35,10 @@ class Plan:
     allow: Sequence[str] = ()
     tools: NamedTools = field(default_factory=dict)
     context_tokens: int = CONTEXT_TOKENS
+    hosted: bool = False
+    context: Mapping[str, Any] = field(default_factory=dict)
+    request: Mapping[str, Any] | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
     path: Sequence[Path] = ()  # for a lesson's bot, in place of the folders of a project
     is_exercise: bool = False  # its options are fixed, so a verdict gives no advice on them
 

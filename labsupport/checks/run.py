@@ -1,10 +1,12 @@
 """One diagnosis from start to report."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
+from typing import Any
 
 from labsupport.bots import BotRaised
+from labsupport.checks.app_options import Pairs, read_context, read_env, read_request
 from labsupport.checks.named_tools import NamedTools, read_tools
 from labsupport.checks.plan import CONTEXT_TOKENS, TIMEOUT, TURNS, Location, Plan
 from labsupport.checks.report import Report, Verdict, crashed, skipped
@@ -13,6 +15,11 @@ from labsupport.checks.trial import Trial, open_trial
 from labsupport.errors import LabError
 
 Progress = Callable[[str], object]
+_THE_HOSTS = "This is the host's job: it keeps the threads, and queues their runs."
+
+
+def _silent(step: str) -> None:
+    pass
 
 
 def diagnose(
@@ -30,20 +37,36 @@ def diagnose(
     all: bool = False,
     tool: str | Iterable[str] | NamedTools = (),
     context_tokens: int = CONTEXT_TOKENS,
+    hosted: bool = False,
+    context: str | Mapping[str, Any] | None = None,
+    request: str | None = None,
+    header: Pairs = (),
+    env: Pairs = (),
+    progress: Progress = _silent,
 ) -> Report:
-    """Check the memory of the bot in FILE, FILE:NAME or package.module:NAME.
+    """Check the memory of the bot in FILE, FILE:NAME, package.module:NAME or a langgraph.json.
 
     The options are those of `labsupport diagnose`. Raises LabError when there is no verdict.
     """
-    options = turns, timeout, python, cwd, redis_url, database_url, allow
-    return examine(Plan(bot, select(only, skip, all), *options, read_tools(tool), context_tokens))
-
-
-def _silent(step: str) -> None:
-    pass
-
-
-def examine(plan: Plan, progress: Progress = _silent) -> Report:
+    plan = Plan(
+        *(
+            bot,
+            select(only, skip, all),
+            turns,
+            timeout,
+            python,
+            cwd,
+            redis_url,
+            database_url,
+            allow,
+        ),
+        tools=read_tools(tool),
+        context_tokens=context_tokens,
+        hosted=hosted,
+        context=read_context(context),
+        request=read_request(request, header),
+        env=read_env(env),
+    )
     progress("loading the bot")
     with open_trial(plan) as trial:
         return run_checks(trial, progress)
@@ -51,6 +74,8 @@ def examine(plan: Plan, progress: Progress = _silent) -> Report:
 
 def run_checks(trial: Trial, progress: Progress = _silent) -> Report:
     wanted = trial.plan.checks
+    if trial.is_hosted:
+        trial.verdicts |= {name: skipped(_THE_HOSTS) for name in TABLE if TABLE[name].process}
     has_recall = verdict_of(trial, "recall").status == "pass"
     for name in sorted(wanted, key=lambda name: TABLE[name].order):
         progress(name)
@@ -61,7 +86,8 @@ def run_checks(trial: Trial, progress: Progress = _silent) -> Report:
         # What a review finds outranks an error on the way.
         verdict = name in trial.verdicts and (review(trial, name) or trial.verdicts[name])
         checks.append((verdict or _without_recall(trial)).on(name))
-    if all(check.status == "skip" and not TABLE[check.name].is_extra for check in checks):
+    applies = not trial.is_hosted and not any(TABLE[name].is_extra for name in wanted)
+    if applies and all(check.status == "skip" for check in checks):
         raise LabError(f"Cannot carry out {checks[0].name}. {checks[0].evidence}")
     calls = [call for turn in trial.turns for call in turn.calls]
     called = {tool.name for call in calls for tool in call.reply.tool_calls}

@@ -127,6 +127,8 @@ def _outage(trial: Trial, talk: LongTurns) -> Verdict:
 
 
 def _restart(trial: Trial, talk: LongTurns) -> Verdict:
+    if trial.is_hosted:
+        return passed("A restart is the host's to outlive, so that was not tried.")
     told = trial.say(trial.script.fact())
     lacked = _lacking(talk, _ask(trial, talk))
     trial.engine.restart()

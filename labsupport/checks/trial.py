@@ -1,10 +1,14 @@
 """A bot under examination: guarded, in a scratch folder, and talking to the marking model."""
 
+import json
 import os
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from labsupport.bots import BotError, BotProcess, BotRaised, BotTimeout, Spares, library_imports
 from labsupport.checks.long_turns import LongTurns
@@ -46,6 +50,7 @@ class Trial:
         self.verdicts: dict[str, Verdict] = {}
         self.long_talk: list[TaggedTurn] = []
         self.outgrown: LongTurns | None = None  # what `summary` leaves for `overflow` to go on with
+        self.traits: dict[str, Any] = {}  # of the worker's Adapter
         self.extra_check = ""  # that is under way
         self._real_tools: dict[str, bool] = {}  # of those that a request forced a call of
         self._behind_others: set[str] = set()  # named tools that the first prompts did not offer
@@ -54,7 +59,8 @@ class Trial:
         self._imports = library_imports(file, [*plan.path, *self._project]) if file else []
         self._spares = spares or cleanup.enter_context(closing(Spares(python)))
         self._started: list[BotProcess] = []
-        self._to_start = processes_needed(plan.checks)
+        self.is_hosted = plan.hosted or bool(self.target.graph)
+        self._to_start = 1 if self.is_hosted else processes_needed(plan.checks)
         try:
             # Start one process for each core; the rest start later.
             self._spares.warm(self._imports, min(self._to_start, os.cpu_count() or 1))
@@ -67,6 +73,11 @@ class Trial:
         cleanup.callback(forget_prompts)
         cleanup.callback(self.engine.close)
         self._allowed += map(address_of, [self.engine.model_url, self.engine.redis_url])
+        stores = {"{redis_url}": plan.redis_url or self.engine.redis_url}
+        stores["{database_url}"] = plan.database_url or self.engine.database_url
+        for name, value in plan.env.items():
+            filled = re.sub("|".join(stores), lambda found: stores[found[0]], value)
+            self.engine.transcript.settings[name] = filled
 
     @property
     def turns(self) -> list[TaggedTurn]:
@@ -133,23 +144,33 @@ class Trial:
         """This also lets the model see how the bot calls it."""
         problem = f"Cannot load {self.target.description}"
         try:
-            self.engine.process("A")
+            self.traits = self.engine.ask("A", "traits")
+            self.target = replace(self.target, name=self.traits["name"])
             problem = f"{self.target.label} crashed on its first turn"
             told = self.say(self.script.fact())
         except BotRaised as error:
-            forced = [name for name, is_real in self._real_tools.items() if is_real]
-            advice = (
-                f"\n  It demands a call of {name}. Allow that with --tool {name}."
-                for name in forced
-            )
-            raise LabError(f"{problem}: {error}{''.join(advice)}") from None
+            advice = "".join(f"\n  {line}" for line in self._advice(str(error)))
+            raise LabError(f"{problem}: {error}{advice}") from None
         if not told.calls:
             raise LabError(
                 "The bot answered, but never called the lab's model, so there is no prompt to "
-                "check. It needs an OpenAI-compatible client that reads OPENAI_BASE_URL, and must "
-                "not swallow that client's errors."
+                "check. Its model client must read its address from the environment, as "
+                "LangChain's do, and the bot must not swallow that client's errors."
             )
         self._find_named_tools()
+
+    def _advice(self, error: str) -> Iterator[str]:
+        """The options that may cure an error at the start."""
+        for name in (name for name, is_real in self._real_tools.items() if is_real):
+            yield f"It demands a call of {name}. Allow that with --tool {name}."
+        if lacks := self.traits.get("lacks"):
+            example = json.dumps(dict.fromkeys(lacks, "..."))
+            yield f"Its context has no value for {', '.join(lacks)}. Give --context '{example}'."
+        if not self.plan.cwd and (file := self.target.file_named_in(error)):
+            yield (
+                f"It runs in an empty folder, which has no {file.name}. To run it where that is, "
+                f"give --cwd {shlex.quote(str(file.parent))}"
+            )
 
     def _find_named_tools(self) -> None:
         """A tool may be offered only in a second turn, or by a specialist that another leads to."""
@@ -203,7 +224,10 @@ class Trial:
         def load(process: BotProcess) -> None:
             self._started.append(process)
             where = self.target.source, cwd, environment, plan.path
-            process.load(*where, plan.timeout, self.target.name, self._allowed, self._project)
+            options = {"hosted": self.is_hosted, "context": plan.context, "request": plan.request}
+            process.load(
+                *where, plan.timeout, self.target.name, self._allowed, self._project, options
+            )
 
         loaded = len(self._started)
         try:

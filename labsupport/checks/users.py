@@ -23,7 +23,7 @@ _APART, _ALIKE, _SAME_SESSION, _JOINED = _CAUSES
 
 
 def check(trial: Trial) -> Verdict:
-    traits = trial.engine.ask("A", "traits")
+    traits = trial.traits
     if not (traits["takes_user"] or traits["is_graph"]):
         return skipped("The bot takes no user id beside its session id.")
     ana, ben, cy, dee, eli = (secrets.token_hex(6) for _ in range(5))

@@ -1,9 +1,10 @@
 """`labsupport diagnose`. It imports the checker only when it runs."""
 
 import argparse
+import inspect
 import sys
 
-from labsupport.checks.table import CHECKS, EVERY_CHECK, select
+from labsupport.checks.table import CHECKS, EVERY_CHECK
 
 FAILED = 1
 
@@ -18,7 +19,7 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
     )
     parser.set_defaults(run=_diagnose)
     add = parser.add_argument
-    add("bot", help="FILE with chat(session_id, text), FILE:NAME or package.module:NAME")
+    add("bot", help="FILE, FILE:NAME, package.module:NAME or langgraph.json[:GRAPH]")
     add("--all", action="store_true", help="run every check, not only the usual eight")
     add("--tool", action="append", default=[], metavar="NAME[=JSON]", help="let the model call it")
     for flag, verb in (("--only", "run only"), ("--skip", "leave out")):
@@ -29,22 +30,23 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
     add("--timeout", type=float, default=60, metavar="SECONDS", help="for a turn or import (60)")
     add("--python", metavar="PATH", help="the interpreter of the bot's own environment")
     add("--cwd", metavar="FOLDER", help="run the bot here, not in an empty scratch folder")
+    add("--hosted", action="store_true", help="give the graph a checkpointer and a store")
+    add("--context", metavar="JSON", help="values for the fields of a graph's context")
+    add("--request", metavar="'METHOD /PATH BODY'", help="with {session}, {user} and {text} in it")
+    add("--header", action="append", default=[], metavar="'NAME: VALUE'", help="for --request")
+    add("--env", action="append", default=[], metavar="NAME=VALUE", help="a setting of the bot's")
     add("--redis-url", metavar="URL", help="the bot's REDIS_URL, in place of a scratch server")
     add("--database-url", metavar="URL", help="the bot's DATABASE_URL, in place of a scratch file")
     add("--allow", action="append", default=[], metavar="HOST:PORT", help="let the bot reach this")
 
 
 def _diagnose(args: argparse.Namespace, _extra: list[str]) -> int:
-    from labsupport.checks.named_tools import read_tools
-    from labsupport.checks.plan import Plan
-    from labsupport.checks.run import examine
+    from labsupport.checks.run import diagnose
 
-    names = "turns", "timeout", "python", "cwd", "redis_url", "database_url", "allow"
-    options = {name: getattr(args, name) for name in names}
-    options |= {"tools": read_tools(args.tool), "context_tokens": args.context_tokens}
-    plan = Plan(args.bot, select(args.only, args.skip, args.all), **options)
+    known = inspect.signature(diagnose).parameters
+    options = {name: value for name, value in vars(args).items() if name in known}
     try:
-        report = examine(plan, progress=lambda step: _show_progress(f"Checking: {step} ..."))
+        report = diagnose(**options, progress=lambda step: _show_progress(f"Checking: {step} ..."))
     finally:
         _show_progress("")
     print(report.to_json() if args.json else report)

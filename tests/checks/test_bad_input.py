@@ -5,7 +5,7 @@ from labsupport import LabError, diagnose
 
 REMEMBERS = "def chat(s, text): return answer(memory[s], text)"
 NO_VERDICT = {
-    "def chat(:": r"Cannot load bot.py:chat: SyntaxError.*\n.*line 2",
+    "def chat(:": r"Cannot load bot.py: SyntaxError.*\n.*line 2",
     "import nowhere": "Cannot load .*No module named 'nowhere'",
     "import sys; sys.exit(4)": "Cannot load .*SystemExit: 4",
     "import os; print('no key'); os._exit(4)": "exited with code 4",

@@ -113,9 +113,9 @@ def test_an_async_graph_loses_an_overlapping_turn(write_bot):
     assert report.failed == ["concurrency"], report
 
 
-def test_a_missing_name_suggests_the_graph_that_is_there(write_bot):
+def test_a_wrong_name_suggests_the_graph_that_is_there(write_bot):
     with pytest.raises(LabError, match="no function chat.*Did you mean FILE:bot"):
-        diagnose(write_bot(ASYNC_GRAPH), only=["recall"])
+        diagnose(f"{write_bot(ASYNC_GRAPH)}:chat", only=["recall"])
 
 
 @pytest.mark.installs

@@ -16,10 +16,15 @@ PATIENCE = 2.0
 OUR_THREADS = "labsupport"
 
 
+def _names(tasks: set[asyncio.Task[Any]]) -> set[str]:
+    return {getattr(task.get_coro(), "__qualname__", "task") for task in tasks}
+
+
 class Background:
     def __init__(self, loop: asyncio.AbstractEventLoop, folders: list[str]) -> None:
         self._loop, self._folders = loop, folders
-        self._endless = self._work()  # what importing the bot left running
+        # What importing the bot left running, and an app's lifespan.
+        self._endless = self._work() | _names(asyncio.all_tasks(loop))
         self._in_flight: set[str] = set()
 
     def note_turns_in_flight(self) -> None:
@@ -37,7 +42,7 @@ class Background:
 
     def _work(self) -> set[str]:
         tasks = asyncio.all_tasks(self._loop) if self._loop.is_running() else set()
-        work = {getattr(task.get_coro(), "__qualname__", "task") for task in tasks}
+        work = _names(tasks)
         frames = sys._current_frames()
         for thread in threading.enumerate():
             is_ours = thread is threading.main_thread() or thread.name == OUR_THREADS

@@ -21,7 +21,8 @@ from types import ModuleType
 from typing import Any, Callable
 
 from labsupport import deprecations, tokens
-from labsupport.bots.worker import adapters, clues, guard, loading, reporting, stopping
+from labsupport.bots.worker import clues, finding, guard, loading, reporting, stopping
+from labsupport.bots.worker.adapter import Adapter
 from labsupport.bots.worker.background import OUR_THREADS, Background
 
 END_OF_OUTPUT = b"\0end of output\0"
@@ -54,7 +55,8 @@ class Worker:
         self._is_async = False
         self._folders: list[str] = []
         self._module: ModuleType | None = None
-        self._bot: adapters.Adapter | None = None
+        self._bot: Adapter | None = None
+        self._name = ""
         self._clues = clues.Clues()
 
     def run(self) -> None:
@@ -127,12 +129,13 @@ class Worker:
         if op in ("chat", "stop"):
             return self._chat(*args)
         if op == "traits":
-            assert self._bot
-            return {"takes_user": self._bot.takes_user, "is_graph": self._bot.is_graph}
+            traits = {key: getattr(self._bot, key) for key in ("takes_user", "is_graph", "lacks")}
+            return traits | {"name": self._name}
         if op == "is_tool":
             return clues.is_tool(*args)
         # `stored` and `details` are optional.
-        return getattr(self._module, op, lambda _session: None)(*args)
+        fallback = getattr(self._bot, op, lambda _session: None)
+        return getattr(self._module, op, fallback)(*args)
 
     def _chat(self, session: str, text: str, user: str = "", stop_at: str | None = None) -> Any:
         assert self._bot
@@ -160,6 +163,7 @@ class Worker:
         name: str,
         allowed: list[list[Any]] | None,
         project: list[str],
+        options: dict[str, Any],
     ) -> None:
         os.chdir(cwd)
         os.environ.update(environment)
@@ -175,8 +179,9 @@ class Worker:
         asyncio.set_event_loop(self._loop)
         self._module = loading.load_module(source, project)
         asyncio.set_event_loop(self._loop)  # again, as asyncio.run() unsets it
+        self._name = name or finding.choose_name(self._module, options)
+        self._bot = finding.adapt(self._module, self._name, options, self._loop)
         self._background = Background(self._loop, self._folders)
-        self._bot = adapters.adapt(self._module, name)
         self._is_async = self._bot.is_async
 
     def _where(self) -> list[str]:
