@@ -1,5 +1,6 @@
 """Does each tool call stand with its result, and does the bot outlive a tool that gives none?"""
 
+import random
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
@@ -13,6 +14,9 @@ from labsupport.checks.trial import Trial
 from labsupport.conversation.transcript import ModelCall
 from labsupport.model.refusals import unpaired
 
+LONGER = (
+    4  # times, for a bot that trims: it may cut only now and then, and a cut is mostly harmless
+)
 QUOTED_CHARACTERS = 40  # of a result: a bot may cut a long one short
 _AFTER_A_PAUSE = (
     "The customer's next message was sent as a new run, and not as the answer to the interrupt. "
@@ -34,7 +38,7 @@ def check(trial: Trial) -> Verdict:
         for name in names:
             if verdict := run.episode(name, rounds):
                 return verdict
-        if len(run.talk) >= trial.plan.turns:
+        if len(run.talk) >= trial.plan.turns * (LONGER if run.is_trimmed() else 1):
             break
     return run.outcome()
 
@@ -45,25 +49,35 @@ class _Run:
         self.session = new_session()
         self.finished: set[str] = set()  # tools that have given a result within their turn
         self.seen: set[str] = set()
+        self._dice = random.Random(0)  # a regular pattern could keep in step with a trim
 
     @property
     def talk(self) -> list[TaggedTurn]:
         return [turn for turn in self.trial.turns if turn.session == self.session]
 
+    def is_trimmed(self) -> bool:
+        last = self.talk[-1]
+        return bool(self.finished) and not all(map(last.quotes, self.talk[:3]))
+
     def episode(self, name: str, rounds: int) -> Verdict | None:
-        """A tool turn and the plain turns after it. Their number varies, to move a trim's cut."""
+        """Tool turns and the plain turns after them. Their numbers vary, to move a trim's cut."""
         trial, script, session = self.trial, self.script, self.session
         told = None if rounds else trial.say(script.fact(session))
-        used = trial.use_tool(name, session, twice=name in self.finished and rounds % 3 == 2)
+        before = len(self.talk)
+        for _ in range(self._dice.randint(1, 3) if name in self.finished else 1):
+            twice = name in self.finished and self._dice.random() < 0.4
+            used = trial.use_tool(name, session, twice=twice)
+            if used.error or not any(_results(used, [used])):
+                break
         if not _calls_made(used):
-            return self._unpaired(used)
+            return self._unpaired(used, before)
         results = list(_results(used, [used]))
         self.finished |= {name} if results and not used.error else set()
         self.seen.add("paused" if used.paused is not None else "raised" if used.error else "")
         if used.paused is not None and rounds % 2:
             self._try(script.bare("yes", session))
         after = self._plain(told, used)
-        if fault := self._unpaired(used) or self._unanswered(used, after):
+        if fault := self._unpaired(used, before) or self._unanswered(used, after):
             return fault
         if told and not results and not after.holds(told) and self._should_hold(told):
             return _failed(
@@ -71,9 +85,9 @@ class _Run:
                 "A later prompt lacked the turn before that one.",
                 likely("the bot gets past the open call by starting a new history"),
             )
-        for topic in range(rounds % 3 + (used.paused is not None)):
+        for topic in range(self._dice.randint(0, 2) + (used.paused is not None)):
             trial.say(script.small_talk(session, topic))
-        return self._unpaired(used) or self._result_lost(used)
+        return self._unpaired(used, before) or self._result_lost(used)
 
     def _plain(self, told: TaggedTurn | None, used: TaggedTurn) -> TaggedTurn:
         """The next plain turn. A bot that waits for an approval may want its answer first."""
@@ -94,17 +108,16 @@ class _Run:
         # A tool turn takes the room of two plain ones.
         return self.trial.keeps_a_fact_for(len(self.talk) - self.talk.index(told) - 1)
 
-    def _unpaired(self, used: TaggedTurn) -> Verdict | None:
-        since = self.talk[self.talk.index(used) - 1 :]
-        for turn, call in _calls_of(since):
+    def _unpaired(self, used: TaggedTurn, since: int) -> Verdict | None:
+        for turn, call in _calls_of(self.talk[max(0, since - 1) :]):
             for calls in unpaired(call.prompt.messages).values():
-                is_its_own = {each.id for each in calls} & _calls_made(used)
-                if is_its_own and turn is not used and not any(_results(used, [used])):
+                ids = {each.id for each in calls}
+                if ids & _calls_made(used) and turn is not used and not any(_results(used, [used])):
                     cause = _AFTER_AN_ERROR if used.paused is None else _AFTER_A_PAUSE
                     return _failed(used, "The next prompt held its call without a result.", cause)
                 what = "call without its result" if calls else "result without its call"
                 guess = "the history is cut between a call and its result, or only one is saved"
-                if is_its_own and turn is used:
+                if ids & _calls_made(turn):
                     guess = "only the first call of a reply is run, or a result has another id"
                 return failed(
                     f"A prompt of turn {self._number(turn)} held a tool {what}.", likely(guess)

@@ -160,6 +160,13 @@ TOOLS = {
     **{f"a window of {count} messages": ("fail", "result without its call", f"""
         def chat(s, t): return act(memory[s], t, lambda h: h[-{count}:], look=str.upper)
         """) for count in (5, 8, 11, 20)},
+    **{f"cuts to {keep} messages at {most}": ("fail", "result without its call", f"""
+        def cut(history):
+            if len(history) > {most}:
+                del history[:-{keep}]
+            return history
+        def chat(s, t): return act(memory[s], t, cut, look=str.upper)
+        """) for most, keep in ((10, 4), (12, 5), (20, 6))},
     "stores no results": ("fail", "lacked it", """
         def chat(s, text):
             reply = act(list(memory[s]), text, look=lambda note: "At the depot.")

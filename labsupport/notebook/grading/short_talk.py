@@ -46,7 +46,8 @@ def finish(trial: Trial, exercise: Exercise, talk: Talk) -> str | None:
 
 
 def _events(exercise: Exercise, opening: int) -> str:
-    events = [f"The bot was restarted after turn {opening}."] * ("restart" in exercise.checks)
+    was_killed = not {"restart", "summary"}.isdisjoint(exercise.checks)
+    events = [f"The bot was restarted after turn {opening}."] * was_killed
     events += [f"Turn {opening + 1} went to another replica."] * ("replicas" in exercise.checks)
     events += [exercise.twist_in_words] * bool(exercise.twist)
     return "".join(f" {event}" for event in events)
