@@ -42,6 +42,9 @@ HALF_FIXES = {
         "no old tool messages": ("tools", "lacked it", sending(
             'm[-1].type == "tool" and [x for x in m if not closing(x)]'
             ' or [x for x in m if x.type != "tool" and x.text]')),
+        "a tool that cannot fail": ("interruptions", "could not cut track_parcel off", {
+            **IMPORTS, "ToolNode([track_parcel])": '"tools", lambda s: {"messages": [ToolMessage('
+            '"Leipzig.", tool_call_id=c["id"]) for c in s["messages"][-1].tool_calls]}'}),
         "a repair, in memory": ("interruptions", "outlives the process", {
             **sending("[y for x in m for y in (x, *closing(x))]"), "checkpoints.db": ":memory:"}),
     },

@@ -88,6 +88,13 @@ def test_a_stop_excuses_the_reply_and_not_the_question():
     assert line(record([], stopped)) == ("fault", "Lost between said and stored: 1 message.")
 
 
+def test_a_graph_may_pause_and_resume_without_a_model():
+    paused = turn(REFUND, reply="", paused="")  # as interrupt_before leaves it
+    assert line(record([ASKED], paused)) == ("by design", "Paused: the run waits for an answer.")
+    resumed = turn("yes", reply=REPLY.text)
+    assert line(record([ASKED, REPLY], paused, resumed))[0] == "well"
+
+
 def test_a_yes_that_no_pause_waited_for_can_be_lost():
     first = turn(REFUND, ([ASKED], REPLY))
     second = turn("yes", ([ASKED, REPLY], LAST))

@@ -84,9 +84,10 @@ class Pairs:
                 result.sent.state = "dropped"
                 if question and question.stored.state == "kept" and not result.stored.position:
                     result.stored.state = "dropped"
+            has_replied = turn and turn.reply is not None
             for pane in ("stored", "sent"):
                 call = pair.call.cell(pane)
-                is_lost = question and question.cell(pane).state == "missing"
+                is_lost = question and question.cell(pane).state == "missing" and has_replied
                 if call.state == "blank" and (is_lost or result.cell(pane).state == "dropped"):
                     call.state = "dropped"
 

@@ -50,7 +50,7 @@ def _faults(panes: Panes) -> list[str]:
         faults.append("The last turn failed.")
     elif last and any(turn.error for turn in last.beside if turn.session == last.session):
         faults.append("A turn failed.")
-    elif last and last.is_over and not (last.answer or last.paused or panes.has_resumed):
+    elif last and last.is_over and not (last.answer or panes.has_resumed or last is panes.waiting):
         faults.append("The bot did not call the model in the last turn.")
     if last and last.answer and last.answer.refusal:
         faults.append("The model refused the last prompt.")
