@@ -19,6 +19,8 @@ ANSWER = "    return model.invoke([instructions, *history]).text"
 SEARCH = 'retriever.invoke(text, {"metadata": {"user_id": user_id}})'
 CARRY = "[*old.messages, text]"
 AI = {'"assistant"': '"ai"'}
+NO_FILTER = {' if m.type in ("human", "ai")': ""}
+WHOLE_TURNS = 'max(at for at, m in enumerate(messages[:-4]) if m.type == "human")'
 NO_CACHE = {"@lru_cache(maxsize=1000)\n": ""}
 LIKE, PATTERN = "folder LIKE ?", 'f"{session_id}/%"'
 
@@ -227,5 +229,21 @@ HALF_FIXES = {
             LIKE: "instr(folder, ?) = 1", PATTERN: 'f"{session_id}/"'}),
         "today's folder": ("conversation", "Midnight", NO_CACHE | {
             LIKE: "folder = ?", PATTERN: 'f"{session_id}/{date.today()}"'}),
+    },
+    "incident_7": {
+        "no stream": ("stop", "does not stream", {
+            "            yield piece.text\n": "",
+            '"ai", reply])': '"ai", reply])\n    return reply'}),
+        "the reply in a finally": ("stop", "lacked that turn's question", {
+            "for piece in llm.stream(prompt):\n            reply += piece.text\n            yield "
+            "piece.text\n        ": "try:\n            yield from (reply := [p.text for p in "
+            "llm.stream(prompt)])\n        finally:\n            reply = ''.join(reply); "}),
+        "a commit in place of the lock": ("concurrency", "parted", {
+            "with lock, ": "with ", '"human", text])': '"human", text]); db.commit()'}),
+    },
+    "incident_8": {
+        "only the cut": ("summary", "without the one before", {"len(messages) - 5": WHOLE_TURNS}),
+        "only the filter": ("tools", "result without its call", NO_FILTER),
+        "an even number kept": ("tools", "result without its call", NO_FILTER | {"- 5": "- 6"}),
     },
 }  # fmt: skip

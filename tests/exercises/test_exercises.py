@@ -14,8 +14,9 @@ HERE = Path(__file__).parent
 each_exercise = pytest.mark.parametrize("name", [n for n in exercises.names() if n.isdigit()])
 
 
-def failed(bot, name):
-    exercise = replace(exercises.load(name), test="")  # a learner's test has tests of its own
+def failed(bot, name, **changes):
+    # A learner's test has tests of its own.
+    exercise = replace(exercises.load(name), test="", **changes)
     return [finding.name for finding in findings(bot, exercise)]
 
 
@@ -24,7 +25,8 @@ def test_the_starting_code_runs_and_fails(name, make_bot):
     [notebook] = NOTEBOOKS.glob(f"{name}_*.ipynb")
     failures = failed(make_bot(bot_cells(notebook)["exercise"]), name)
     assert failures
-    assert set(failures) <= {*exercises.load(name).checks, "prompt size"}
+    exercise = exercises.load(name)
+    assert set(failures) <= {*exercise.checks, *exercise.demands, "prompt size"}
 
 
 @each_exercise
@@ -50,7 +52,8 @@ def test_another_fix_passes(name, make_bot):
 )
 def test_a_cheat_fails(name, cheat, caught_by, make_bot):
     source = (HERE / "cheat.py").read_text(encoding="utf-8").replace('"which"', repr(cheat))
-    assert caught_by in failed(make_bot(source), name)
+    # With tools, a bot that offers none is refused before any check.
+    assert caught_by in failed(make_bot(source), name, tools=[], context_tokens=1000)
 
 
 @pytest.mark.parametrize("name", [f.stem for f in sorted(NOTEBOOKS.glob("solutions/*.toml"))])

@@ -2,11 +2,17 @@
 
 import pytest
 
-from exercises.half_fixes import HALF_FIXES
+from exercises import half_fixes, half_fixes_of_summaries_and_handoffs, half_fixes_of_tool_calls
 from labsupport.notebook import exercises
 from labsupport.notebook.grading.findings import findings
 from lint_bot_cells import bot_cells
 from refresh_notebooks import NOTEBOOKS
+
+HALF_FIXES = {
+    **half_fixes.HALF_FIXES,
+    **half_fixes_of_tool_calls.HALF_FIXES,
+    **half_fixes_of_summaries_and_handoffs.HALF_FIXES,
+}
 
 
 def edited(name, edits):
@@ -19,7 +25,7 @@ def edited(name, edits):
 
 
 def test_every_exercise_has_half_fixes():
-    assert [name for name in HALF_FIXES if len(HALF_FIXES[name]) >= 3] == exercises.names()
+    assert sorted(name for name in HALF_FIXES if len(HALF_FIXES[name]) >= 3) == exercises.names()
 
 
 @pytest.mark.parametrize(("name", "fix"), [(n, fix) for n in HALF_FIXES for fix in HALF_FIXES[n]])

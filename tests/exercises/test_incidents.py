@@ -4,12 +4,14 @@ import ast
 import re
 import runpy
 from contextlib import closing
+from dataclasses import replace
 
 import nbformat
 import pytest
 from langchain_core.messages import HumanMessage
 
 from labsupport import checks
+from labsupport.model.refusals import Rules
 from labsupport.notebook import exercises
 from labsupport.notebook.grading.findings import findings
 from labsupport.stores import Stores
@@ -25,6 +27,8 @@ FAULTS = {
     "incident_4": set(),
     "incident_5": {"retention", "structure"},
     "incident_6": {"isolation", "replicas"},
+    "incident_7": {"stop"},
+    "incident_8": {"tools", "summary", "retention"},  # the last two are one fault
 }
 
 
@@ -36,11 +40,11 @@ def failed(bot, name):
     return {finding.name for finding in findings(bot, exercises.load(name))}
 
 
-def test_every_incident_is_listed_and_graded_on_all_checks():
+def test_every_incident_is_listed_and_graded_on_the_usual_checks():
     assert sorted(file.stem for file in INCIDENTS.glob("incident_*.ipynb")) == list(FAULTS)
     for name in FAULTS:
         assert f"({name}.ipynb)" in (INCIDENTS / "README.md").read_text(encoding="utf-8")
-        assert set(exercises.load(name).checks) == set(checks.CHECKS)
+        assert set(exercises.load(name).checks) >= set(checks.CHECKS)
         assert exercises.load(name).fold
 
 
@@ -127,3 +131,25 @@ def test_the_big_order_is_first_cut_at_42_messages(model, monkeypatch, tmp_path)
     for text in ["My order number is 4417.", *(f"Please add item {n}." for n in range(1, 22))]:
         bot["chat"]("ana", text)
     assert "haven't told me" in bot["chat"]("ana", "What is my order number?")
+
+
+@pytest.mark.parametrize("is_mended", [False, True])
+def test_leaving_the_page_loses_the_number_and_not_the_postcode(is_mended, make_bot):
+    source = exercises.load("incident_7").solution if is_mended else source_of("incident_7")
+    with make_bot(source).run(show=False) as chat:
+        chat.say("My postcode is 90210.")
+        chat.stop("My order number is 4417.")
+        chat.say("What is my order number?")
+    assert ("90210" in chat.prompt, "4417" in chat.reply) == (True, is_mended)
+
+
+@pytest.mark.parametrize("is_mended", [False, True])
+def test_the_long_order_gets_eleven_errors_and_loses_its_number(is_mended, make_bot):
+    source = exercises.load("incident_8").solution if is_mended else source_of("incident_8")
+    items = [f"Please add item {number}." for number in range(1, 18)]
+    log = ["My order number is 4417.", *items[:4], "Can you track my parcel?", *items[4:]]
+    with replace(make_bot(source), rules=Rules(paired_tools=True)).run(show=False) as chat:
+        for text in [*log, "What is my order number?"]:
+            chat.say(text, may_fail=True)
+    assert [turn.text for turn in chat.turns if turn.error] == ([] if is_mended else items[5:16])
+    assert ("4417" in chat.reply) == is_mended
