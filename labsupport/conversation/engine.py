@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from labsupport.bots import BotError, BotProcess, Call
+from labsupport.bots import BotError, BotProcess, BotRaised, Call
 from labsupport.conversation.transcript import ModelCall, Note, Transcript, Turn
 from labsupport.conversation.waiting import await_answer, await_prompt, patience, stillness
 from labsupport.environment import bot_environment
@@ -134,6 +134,14 @@ class Engine:
         """Wait for the reply, and then for a save that runs in the background."""
         flight = self._flights[turn]
         try:
+            self._await_reply(turn, flight)
+        except BotRaised:
+            self._settle(turn, flight)
+            raise
+        self._settle(turn, flight)
+
+    def _await_reply(self, turn: Turn, flight: _Flight) -> None:
+        try:
             self._release(turn)
             reply = flight.process.wait(flight.call, self.timeout)
             turn.reply, turn.stopped = reply if isinstance(reply, list) else (reply or "", False)
@@ -153,6 +161,8 @@ class Engine:
             turn.output = flight.process.take_output()
         if not flight.hold:
             turn.seconds = time.monotonic() - flight.began
+
+    def _settle(self, turn: Turn, flight: _Flight) -> None:
         # A turn that is on the move would be taken for background work.
         is_calm = all(other.held for other in self._neighbours(flight.process))
         if is_calm and self.replicas.get(turn.replica) is flight.process:

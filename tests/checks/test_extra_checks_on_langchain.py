@@ -150,6 +150,19 @@ def test_a_bot_gets_its_verdicts(write_bot, style):
         assert report.checks[-1].lesson == "14_paused_or_stopped"
 
 
+@pytest.mark.parametrize(
+    ("around", "is_paused"), [("nullcontext()", True), ("suppress(Exception)", False)]
+)
+def test_an_interrupt_that_a_tool_swallows_is_no_pause(write_bot, around, is_paused):
+    asks = f"""    from contextlib import nullcontext, suppress
+    with {around}:
+        __import__("langgraph.types").types.interrupt("May I?")
+    runtime.store.put"""
+    bot = write_bot(agent().replace("    runtime.store.put", asks))
+    [check] = diagnose(bot, only="tools", tool="remember", turns=1).checks
+    assert ("paused" in check.evidence) == is_paused
+
+
 def test_the_recommended_agent_passes_all_with_a_tool_and_an_approval(tmp_path):
     folder = shutil.copytree(SNIPPETS, tmp_path / "bot", ignore=shutil.ignore_patterns("*.db*"))
     source = (folder / "agent.py").read_text(encoding="utf-8")

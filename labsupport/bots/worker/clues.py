@@ -10,6 +10,8 @@ import sys
 from types import FunctionType
 from typing import Any
 
+from labsupport.bots.worker.adapter import kinds
+
 
 def is_tool(name: str, fields: list[str]) -> bool:
     """Whether a call of `name` could run code. A structured reply is asked for as a call too."""
@@ -27,6 +29,7 @@ class Clues:
     def __init__(self) -> None:
         self._found: dict[str, Any] = {}
         self._watches_graphs = False
+        self._paused: Any = None  # the nodes of the graph that paused last
         # A filter, because a handler would change where the bot's log goes.
         logging.getLogger("langchain_core.callbacks.manager").addFilter(self._note_failed_save)
 
@@ -48,14 +51,25 @@ class Clues:
         if graphs and not self._watches_graphs:
             self._watches_graphs = True
             graphs.stream, graphs.astream = map(self._watched, (graphs.stream, graphs.astream))
-            pause = sys.modules["langgraph.errors"].GraphInterrupt
-            pause.__init__ = self._noting_pauses(pause.__init__)
+            module = sys.modules.get("langgraph.pregel._loop") or sys.modules.get(
+                "langgraph.pregel.loop"
+            )
+            loop = getattr(module, "PregelLoop", None)
+            # LangGraph's source announces the second name.
+            for name in ("_suppress_interrupt", "_on_loop_exit"):
+                if hasattr(loop, name):
+                    setattr(loop, name, self._noting_pauses(getattr(loop, name)))
 
-    def _noting_pauses(self, init: Any) -> Any:
-        def noting(error: BaseException, interrupts: Any = (), *args: Any, **kwargs: Any) -> None:
-            asked = "; ".join(str(getattr(each, "value", each)) for each in interrupts)
-            self._found["paused"] = asked[:1000] or self._found.get("paused", "")
-            init(error, interrupts, *args, **kwargs)
+    def _noting_pauses(self, on_exit: Any) -> Any:
+        """Only a run that ends on its interrupt has paused: a tool may swallow one."""
+
+        def noting(loop: Any, kind: Any, error: Any, traceback: Any) -> Any:
+            if not loop.is_nested and "GraphInterrupt" in kinds(error):
+                asked = (str(getattr(each, "value", each)) for each in (error.args or [()])[0])
+                self._found["paused"], self._paused = "; ".join(asked)[:1000], loop.nodes
+            elif loop.nodes is self._paused:  # the bot has resumed it within the turn
+                self._found.pop("paused", None)
+            return on_exit(loop, kind, error, traceback)
 
         return noting
 
