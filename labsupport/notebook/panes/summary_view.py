@@ -105,8 +105,8 @@ def _strip(label: str, marks: list[str], talk: list[Turn], with_text: bool) -> s
     tiles = []
     for first, last, mark in _runs(marks, apart=len(talk) <= MOST_TILES):
         colour = _COLOURS.get(mark, RED)
-        look = f"border:1px solid rgb({colour});background-color:rgba({colour},0.22)"
-        look = f"border:1px dashed rgb({RED});color:rgb({RED})" if colour == RED else look
+        line = "dashed" if colour == RED else "solid"
+        look = f"border:1px {line} rgb({colour});background-color:rgba({colour},0.22)"
         said = escape(talk[first - 1].text[:80])
         words = f'<div style="{_ONE_LINE}" title="{said}">{said}</div>' * with_text
         tiles.append(
