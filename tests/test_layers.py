@@ -11,7 +11,17 @@ import labsupport
 
 PACKAGE = Path(labsupport.__file__).parent
 # Each may import those before it, and any module at the top of the package but the command line.
-LAYERS = ["model", "stores", "bots", "conversation", "checks", "notebook", "commands", "cli"]
+LAYERS = [
+    "model",
+    "stores",
+    "bots",
+    "conversation",
+    "panes",
+    "checks",
+    "notebook",
+    "commands",
+    "cli",
+]
 JUPYTER = {"IPython", "ipywidgets", "jupyterlab", "jupyter_server", "nbconvert", "nbformat"}
 NEED_JUPYTER = ("notebook/", "commands/jupyter.py", "commands/export.py")
 FILES = [file.relative_to(PACKAGE).as_posix() for file in sorted(PACKAGE.rglob("*.py"))]

@@ -60,7 +60,7 @@ def _overlap_on(trial: Trial, replica: str) -> Verdict:
         return failed(
             f"Two turns of one session overlapped {where}. A later prompt {effect}.",
             likely(f"{cause}, with {lock} round the whole turn"),
-        )
+        ).at([turn for turn in trial.turns if turn.session == first.session][-1])
     if not second.holds(first):
         how = "the second had a stale read (its prompt lacked the first)"
     else:

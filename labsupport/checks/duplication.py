@@ -26,7 +26,7 @@ def review(trial: Trial) -> Verdict | None:
                     "it is passed in with each question, and saved with it. Add it when the prompt "
                     "is built, as create_agent's system_prompt does"
                 ),
-            )
+            ).at(reading.talk[-1])
     talk = persists(trial, _pasted_twice)
     return _doubled(talk) if talk else None
 
@@ -38,7 +38,7 @@ def _doubled(talk: Talk) -> Verdict:
             "a message is saved twice, is saved before the history is read and then sent as well, "
             "or a node returns the whole list to a reducer that appends"
         ),
-    )
+    ).at(talk[-1])
 
 
 def _pasted_twice(talk: Talk) -> bool:

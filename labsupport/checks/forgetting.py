@@ -49,4 +49,5 @@ def forgot(trial: Trial, told: TaggedTurn, asked: TaggedTurn, evidence: str, gue
         lesson = TABLE["duplication"].lesson
     else:
         cause = likely(guess)
-    return failed(evidence, "The bot does summarise. " * bool(summarising) + cause, lesson)
+    cause = "The bot does summarise. " * bool(summarising) + cause
+    return failed(evidence, cause, lesson).at(asked)

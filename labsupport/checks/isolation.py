@@ -6,7 +6,7 @@ from contextlib import suppress
 from labsupport.bots import BotRaised
 from labsupport.checks.leaks import speakers
 from labsupport.checks.report import Verdict, failed, likely, passed
-from labsupport.checks.script import new_session
+from labsupport.checks.script import TaggedTurn, new_session
 from labsupport.checks.trial import Trial
 from labsupport.conversation import faults
 
@@ -81,26 +81,19 @@ def check(trial: Trial) -> Verdict:
 
 
 def review(trial: Trial) -> Verdict | None:
-    if not (sessions := _leak(trial)):
-        return None
-    oddities = {turn.session: turn.oddity for turn in trial.turns if turn.oddity}
-    kinds = {oddities.get(session, "unrelated ids") for session in sessions}
-    if all(any(turn.tools for turn in trial.turns if turn.session == s) for s in sessions):
-        return _failed(_THROUGH_TOOLS)
-    return _failed(kinds.pop() if len(kinds) == 1 else "unrelated ids")
-
-
-def _failed(kind: str) -> Verdict:
-    return failed(
-        f"Two sessions talked to the bot, with {kind}. A prompt of one held the other's text.",
-        likely(_CAUSES.get(kind, _SHARED)),
-    )
-
-
-def _leak(trial: Trial) -> set[str]:
-    """The sessions of the first prompt of the run that holds the text of more than one."""
     turns = [turn for turn in trial.turns if turn.check != "users"]  # those share memory by design
-    for placed in speakers(turns, turns):
+    for turn, placed in speakers(turns, turns):
         if faults.crossed(placed, placed[0].turn.session):
-            return {each.turn.session for each in placed}
-    return set()
+            kind = _kind(turns, {each.turn.session for each in placed})
+            evidence = f"Two sessions talked to the bot, with {kind}."
+            evidence += " A prompt of one held the other's text."
+            return failed(evidence, likely(_CAUSES.get(kind, _SHARED))).at(turn)
+    return None
+
+
+def _kind(turns: list[TaggedTurn], sessions: set[str]) -> str:
+    if sessions <= {turn.session for turn in turns if turn.tools}:
+        return _THROUGH_TOOLS
+    oddities = {turn.session: turn.oddity for turn in turns if turn.oddity}
+    kinds = {oddities.get(session, "unrelated ids") for session in sessions}
+    return kinds.pop() if len(kinds) == 1 else "unrelated ids"

@@ -52,7 +52,7 @@ class Plan:
                 f"--context-tokens takes a number from {LEAST_CONTEXT} to {MOST_CONTEXT}, not "
                 f"{self.context_tokens!r}."
             )
-        if self.cwd and not os.path.isdir(self.cwd):
+        if self.cwd and not os.path.isdir(os.path.expanduser(self.cwd)):
             raise LabError(f"--cwd: no such folder: {self.cwd}")
 
     def interpreter(self) -> str:

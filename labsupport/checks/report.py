@@ -1,11 +1,17 @@
 """The verdicts, as text, HTML and JSON. They read the same on every run."""
 
 import json
+import os
 import textwrap
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from html import escape
+from pathlib import Path
+from urllib.parse import quote
 
+from labsupport import content
+from labsupport.checks.script import TaggedTurn
 from labsupport.checks.table import CHECKS, CRASH_LESSON, TABLE
 from labsupport.markup import as_text
 
@@ -28,6 +34,10 @@ class Verdict:
     evidence: str
     cause: str = ""
     lesson: str = ""  # by default, that of the check's row
+    turn: TaggedTurn | None = None  # whose prompt shows a failure; by default, the check's last
+
+    def at(self, turn: TaggedTurn) -> "Verdict":
+        return replace(self, turn=turn)
 
     def on(self, name: str) -> Check:
         lesson = self.lesson or TABLE[name].lesson
@@ -46,6 +56,14 @@ def crashed(error: str, guess: str = "") -> Verdict:
     cause = "This is a crash: the bot's first turn worked, and this one raised. "
     cause += likely(guess) if guess else "The check could not be finished, so mend the error first."
     return failed(f"The bot raised {error}", cause, CRASH_LESSON)
+
+
+def _notebook_of(lesson: str) -> str:
+    """A link from the working folder, which is a notebook's own. Outside a lab there is none."""
+    lab = content.find_lab()
+    if lab is None or not Path.cwd().resolve().is_relative_to(lab):
+        return ""
+    return quote(Path(os.path.relpath(lab / "notebooks" / f"{lesson}.ipynb")).as_posix())
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,13 +122,18 @@ class Report:
         return "\n".join([*lines, "", self._headline(), *textwrap.wrap(self._ending(), 100)])
 
     def _repr_html_(self) -> str:
+        return self._html(_notebook_of)
+
+    def _html(self, address_of: Callable[[str], str]) -> str:
         rows = []
         for check in self.checks:
             sign, colour = _LOOKS[check.status]
             text = escape(check.evidence)
             if check.status == "fail":
                 text += f"<br><b>Cause:</b> {escape(check.cause)}"
-                text += f"<br><b>Lesson:</b> {escape(check.lesson)}"
+                lesson, address = escape(check.lesson), escape(address_of(check.lesson))
+                link = f'<a href="{address}">{lesson}</a>' if address else lesson
+                text += f"<br><b>Lesson:</b> {link}"
             rows.append(
                 f'<div style="display:flex;gap:1em;margin:3px 0;padding:4px 10px;'
                 f'border-left:4px solid {colour};background:{colour}18">'

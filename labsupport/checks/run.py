@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from labsupport.bots import BotRaised
+from labsupport.checks import page
 from labsupport.checks.app_options import Pairs, read_context, read_env, read_request
 from labsupport.checks.named_tools import NamedTools, read_tools
 from labsupport.checks.plan import CONTEXT_TOKENS, TIMEOUT, TURNS, Location, Plan
@@ -42,7 +43,8 @@ def diagnose(
     request: str | None = None,
     header: Pairs = (),
     env: Pairs = (),
-    progress: Progress = _silent,
+    html: Location | None = None,
+    _progress: Progress = _silent,
 ) -> Report:
     """Check the memory of the bot in FILE, FILE:NAME, package.module:NAME or a langgraph.json.
 
@@ -67,12 +69,27 @@ def diagnose(
         request=read_request(request, header),
         env=read_env(env),
     )
-    progress("loading the bot")
+    if html:
+        page.require_writable(html)
+    _progress("loading the bot")
+    pictures: dict[str, str] = {}
     with open_trial(plan) as trial:
-        return run_checks(trial, progress)
+        report = run_checks(trial, _progress, pictures if html else None)
+    if html:
+        page.write(report, pictures, html)
+    return report
 
 
-def run_checks(trial: Trial, progress: Progress = _silent) -> Report:
+def run_checks(
+    trial: Trial, progress: Progress = _silent, pictures: dict[str, str] | None = None
+) -> Report:
+    """`pictures` is filled with the panes of each failure."""
+
+    def draw(name: str, verdict: Verdict | None) -> None:
+        # At once, since a later check kills the process that may be the bot's only store.
+        if pictures is not None and name not in pictures and verdict and verdict.status == "fail":
+            pictures[name] = page.panes(trial, verdict.turn or trial.turns[-1])
+
     wanted = trial.plan.checks
     if trial.is_hosted:
         trial.verdicts |= {name: skipped(_THE_HOSTS) for name in TABLE if TABLE[name].process}
@@ -80,12 +97,17 @@ def run_checks(trial: Trial, progress: Progress = _silent) -> Report:
     for name in sorted(wanted, key=lambda name: TABLE[name].order):
         progress(name)
         if has_recall or not TABLE[name].needs_recall:
-            verdict_of(trial, name)
+            verdict = verdict_of(trial, name)
+            draw(name, (pictures is not None and review(trial, name)) or verdict)
     checks = []
     for name in wanted:
         # What a review finds outranks an error on the way.
-        verdict = name in trial.verdicts and (review(trial, name) or trial.verdicts[name])
-        checks.append((verdict or _without_recall(trial)).on(name))
+        was_run = name in trial.verdicts
+        verdict = (
+            (review(trial, name) or trial.verdicts[name]) if was_run else _without_recall(trial)
+        )
+        draw(name, verdict)
+        checks.append(verdict.on(name))
     applies = not trial.is_hosted and not any(TABLE[name].is_extra for name in wanted)
     if applies and all(check.status == "skip" for check in checks):
         raise LabError(f"Cannot carry out {checks[0].name}. {checks[0].evidence}")
@@ -105,6 +127,7 @@ def verdict_of(trial: Trial, name: str) -> Verdict:
         except BotRaised as error:
             trial.verdicts[name] = crashed(trial.steady(str(error)))
         trial.extra_check = ""
+        trial.verdicts[name] = trial.verdicts[name].at(trial.verdicts[name].turn or trial.turns[-1])
     return trial.verdicts[name]
 
 

@@ -41,5 +41,5 @@ def check(trial: Trial) -> Verdict:
         return failed(
             f"{_STOPPED} The next prompt held that question, and lacked the turn before it.",
             likely("the stopped turn is saved over the history, and not added to it"),
-        )
+        ).at(asked)
     return passed("After a stream was closed part-way, the next prompt held its question.")

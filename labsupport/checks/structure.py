@@ -48,7 +48,8 @@ def review(trial: Trial) -> Verdict | None:
 
 def _failed(talk: Talk, fault: Fault) -> Verdict:
     what, guess, lesson_of = fault
-    return failed(f"The prompt of turn {len(talk)} {what}.", likely(guess), TABLE[lesson_of].lesson)
+    evidence = f"The prompt of turn {len(talk)} {what}."
+    return failed(evidence, likely(guess), TABLE[lesson_of].lesson).at(talk[-1])
 
 
 def _fault_in(reading: Reading) -> Fault | None:

@@ -69,7 +69,9 @@ def _never_shown(talk: list[TaggedTurn]) -> Verdict | None:
                 else "turns are trimmed from the prompt sooner than they are summarised"
             )
             evidence = f"The prompt of turn {at + 1} lacked {_named(lost, talk)}"
-            return failed(f"{evidence}, which the summariser had not been shown.", likely(cause))
+            return failed(
+                f"{evidence}, which the summariser had not been shown.", likely(cause)
+            ).at(turn)
         shown.update(tag for call in mine for tag in tags_of(call.prompt))
     # A reply may wait for the next summary. It is lost once a later one has been read.
     read = [at for at, turn in enumerate(answered) if turn.mark in shown]

@@ -74,7 +74,8 @@ def _python_target(where: str, name: str, folders: list[Path]) -> Target:
         return Target(where, where, name, folders, next(filter(Path.is_file, files), None))
     if os.path.isdir(where):
         raise LabError(f"{where} is a folder with no langgraph.json. Name the bot's Python file.")
-    raise LabError(f"No such file: {where}")
+    looked = "" if os.path.isabs(where) else f". Looked in {Path.cwd()}"
+    raise LabError(f"No such file: {where}{looked}")
 
 
 def _file_target(file: Path, name: str) -> Target:

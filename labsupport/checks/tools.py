@@ -84,7 +84,7 @@ class _Run:
                 used,
                 "A later prompt lacked the turn before that one.",
                 likely("the bot gets past the open call by starting a new history"),
-            )
+            ).at(after)
         for topic in range(self._dice.randint(0, 2) + (used.paused is not None)):
             trial.say(script.small_talk(session, topic))
         return self._unpaired(used, before) or self._result_lost(used)
@@ -121,7 +121,7 @@ class _Run:
                     guess = "only the first call of a reply is run, or a result has another id"
                 return failed(
                     f"A prompt of turn {self._number(turn)} held a tool {what}.", likely(guess)
-                )
+                ).at(turn)
         return None
 
     def _unanswered(self, used: TaggedTurn, after: TaggedTurn) -> Verdict | None:
@@ -155,7 +155,7 @@ class _Run:
                     f"{used.tools[0]} gave a result in turn {self._number(turn)}. The next turn's "
                     "prompt lacked it.",
                     likely("only the question and the last reply of a turn are saved"),
-                )
+                ).at(later)
         return None
 
     def _number(self, turn: TaggedTurn) -> int:

@@ -218,7 +218,7 @@ class Trial:
 
     def _start(self, folder: Path, environment: Mapping[str, str]) -> BotProcess:
         self.raise_if_refused()
-        plan, cwd = self.plan, Path(self.plan.cwd or folder / "bot").absolute()
+        plan, cwd = self.plan, Path(self.plan.cwd or folder / "bot").expanduser().absolute()
         cwd.mkdir(exist_ok=True)
 
         def load(process: BotProcess) -> None:

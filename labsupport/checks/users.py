@@ -42,11 +42,11 @@ def check(trial: Trial) -> Verdict:
             if how in (_APART, _ALIKE):
                 raise
             refused.add(how)  # a bot that refuses another user's session has not leaked
-        if _has_leaked(trial):
-            return _failed(how)
+        if leak := _leak(trial):
+            return _failed(how).at(leak)
     again = _visit(trial, ana, new_session())
-    if _has_leaked(trial):
-        return _failed(_APART)
+    if leak := _leak(trial):
+        return _failed(_APART).at(leak)
     heard = {tag for turn in again for call in turn.calls for tag in tags_of(call.prompt)}
     follows = any(turn.key in heard for turn in told)
     if not (follows or traits["takes_user"]):
@@ -72,9 +72,9 @@ def _visit(trial: Trial, user: str, session: str) -> list[TaggedTurn]:
     return turns
 
 
-def _has_leaked(trial: Trial) -> bool:
-    ours = [turn for turn in trial.turns if turn.check == "users"]
-    return any(len({s.turn.user for s in placed}) > 1 for placed in speakers(ours, trial.turns))
+def _leak(trial: Trial) -> TaggedTurn | None:
+    heard = speakers([turn for turn in trial.turns if turn.check == "users"], trial.turns)
+    return next((turn for turn, placed in heard if len({s.turn.user for s in placed}) > 1), None)
 
 
 def _failed(how: str) -> Verdict:

@@ -25,6 +25,7 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
     for flag, verb in (("--only", "run only"), ("--skip", "leave out")):
         add(flag, action="extend", nargs="+", default=[], metavar="CHECK", help=f"{verb} these")
     add("--json", action="store_true", help="print the report as JSON")
+    add("--html", metavar="FILE", help="also write the report as a page, with each failure drawn")
     add("--turns", type=int, default=30, metavar="N", help="turns that a fact must last (30)")
     add("--context-tokens", type=int, default=128_000, metavar="N", help="of the model (128000)")
     add("--timeout", type=float, default=60, metavar="SECONDS", help="for a turn or import (60)")
@@ -46,7 +47,7 @@ def _diagnose(args: argparse.Namespace, _extra: list[str]) -> int:
     known = inspect.signature(diagnose).parameters
     options = {name: value for name, value in vars(args).items() if name in known}
     try:
-        report = diagnose(**options, progress=lambda step: _show_progress(f"Checking: {step} ..."))
+        report = diagnose(**options, _progress=lambda step: _show_progress(f"Checking: {step} ..."))
     finally:
         _show_progress("")
     print(report.to_json() if args.json else report)

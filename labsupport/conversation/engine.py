@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from labsupport.bots import BotError, BotProcess, BotRaised, Call
-from labsupport.conversation.transcript import ModelCall, Note, Transcript, Turn
+from labsupport.conversation.transcript import Look, ModelCall, Note, Transcript, Turn
 from labsupport.conversation.waiting import await_answer, await_prompt, patience, stillness
 from labsupport.environment import bot_environment
-from labsupport.model import Endpoint, Hold, Prompt, Reply
+from labsupport.model import Endpoint, Hold, Message, Prompt, Reply, ToolCall
+from labsupport.model.prompt import role_of
 
 Start = Callable[[Path, Mapping[str, str]], BotProcess]  # from a folder and an environment
 Respond = Callable[[Prompt, Turn | None], ModelCall]  # no turn while the bot is imported
@@ -170,6 +171,22 @@ class Engine:
             turn.failed_save = clues.get("failed_save", "")
             turn.has_checkpointer, turn.paused = clues.get("has_checkpointer"), clues.get("paused")
             turn.output += flight.process.take_output()
+
+    def look(self, session: str) -> Look:
+        """Ask the replica that last served this session what it has stored."""
+        last = (turn.replica for turn in reversed(self.transcript.turns) if turn.session == session)
+        look = self.transcript.looks[session] = Look(next(last, "A"))
+        try:
+            if (stored := self.ask(look.replica, "stored", session)) is not None:
+                look.messages = [
+                    Message(role_of(who), text, tuple(ToolCall(*call) for call in calls), answered)
+                    for who, text, calls, answered in stored
+                ]
+            look.details = self.ask(look.replica, "details", session)
+            self.process(look.replica).take_output()  # that is no part of a turn
+        except BotError as error:
+            look.problem = look.details = str(error)
+        return look
 
     def ask(self, replica: str, op: str, *args: Any) -> Any:
         process = self.process(replica)

@@ -13,8 +13,8 @@ from labsupport.errors import LabError
 from labsupport.model.refusals import Rules
 from labsupport.notebook.chat import Chat
 from labsupport.notebook.folder import lab_folder
-from labsupport.notebook.panes import drawing
-from labsupport.notebook.panes.views import check_view
+from labsupport.panes import drawing
+from labsupport.panes.views import check_view
 
 START_TIMEOUT = 60.0  # for the bot's own lines, once its libraries are imported
 

@@ -11,7 +11,7 @@ from labsupport.conversation.transcript import Look, ModelCall, Note, Turn
 from labsupport.errors import LabError
 from labsupport.model import Prompt
 from labsupport.model.forwarding import chosen_model
-from labsupport.model.prompt import Message, ToolCall, role_of
+from labsupport.model.prompt import Message
 from labsupport.model.refusals import Rules
 from labsupport.model.summaries import may_ask_for_notes
 
@@ -110,21 +110,8 @@ class Chat:
         self.transcript.events.append(Note(text))
 
     def look(self, session: str) -> Look:
-        """Ask the replica that last served this session what it has stored."""
         self._require_open()
-        last = (turn.replica for turn in reversed(self.turns) if turn.session == session)
-        look = self.transcript.looks[session] = Look(next(last, "A"))
-        try:
-            if (stored := self.engine.ask(look.replica, "stored", session)) is not None:
-                look.messages = [
-                    Message(role_of(who), text, tuple(ToolCall(*call) for call in calls), answered)
-                    for who, text, calls, answered in stored
-                ]
-            look.details = self.engine.ask(look.replica, "details", session)
-            self.engine.process(look.replica).take_output()  # that is no part of a turn
-        except BotError as error:
-            look.problem = look.details = str(error)
-        return look
+        return self.engine.look(session)
 
     def close(self) -> None:
         self._closed = True

@@ -9,9 +9,9 @@ def test_a_typed_path_gets_a_report(open_lesson, tmp_path):
 
     panel.type("path", "gone.py")
     panel.press("Diagnose")
-    panel.expect("No such file: gone.py")
+    panel.expect("No such file: gone.py. Looked in")
 
     panel.type("path", str(bot))
     panel.press("Diagnose")
-    panel.expect("my bot.py:chat: 2 failed, 6 passed")
+    panel.expect("my bot.py:chat: 3 failed, 7 passed, 4 skipped")
     panel.expect("Lesson: 02_lost_on_restart")

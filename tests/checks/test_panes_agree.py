@@ -9,7 +9,7 @@ from checks.sample_bots import BROKEN, CORRECT
 from labsupport import diagnose
 from labsupport.bots import Spares
 from labsupport.notebook.bot import Bot
-from labsupport.notebook.panes import drawing
+from labsupport.panes import drawing
 
 FACT, SECOND, QUESTION = "My order number is 4417.", "My postcode is 90210.", "What is my {}?"
 ORDER, POSTCODE = QUESTION.format("order number"), QUESTION.format("postcode")

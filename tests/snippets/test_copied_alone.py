@@ -17,8 +17,8 @@ from labsupport.snippet_files import read_all
 ROOT = Path(__file__).parents[2]
 SNIPPETS = read_all(ROOT)
 FOLDER = "src/shop/memory"
-BOTS = ["session_bot", "redis_bot", "graph_bot", "one_turn"]
-SINGLE_FILES = [*BOTS, "session_lock", "token_budget", "memory_check"]
+BOTS = ["session_bot", "redis_bot", "graph_bot", "one_turn", "tool_pairs", "approvals"]
+SINGLE_FILES = [*BOTS, "session_lock", "token_budget", "memory_check", "whole_summary", "handoff"]
 
 
 @pytest.fixture(scope="module")

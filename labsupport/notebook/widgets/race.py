@@ -13,8 +13,8 @@ from labsupport.markup import BLUE, CELL, GREEN, GREY, RED, TABLE, as_text
 from labsupport.model.prompt import unflatten
 from labsupport.notebook.bot import Bot, require_bot
 from labsupport.notebook.chat import Chat
-from labsupport.notebook.panes import drawing
 from labsupport.notebook.widgets import parts
+from labsupport.panes import drawing
 
 TEXTS = ("My order number is 4417.", "The kettle arrived broken.")
 QUESTION = "What is my order number?"

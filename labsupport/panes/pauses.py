@@ -2,7 +2,7 @@
 
 from labsupport.conversation.transcript import Turn
 from labsupport.model.words import is_question
-from labsupport.notebook.panes.rows import Row
+from labsupport.panes.rows import Row
 
 MOST_WORDS = 4  # of a bare answer. More is something that the model should have been told.
 

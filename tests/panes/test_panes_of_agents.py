@@ -12,9 +12,9 @@ import labsupport as lab
 from labsupport.bots.worker.reporting import speaker_and_text
 from labsupport.conversation.transcript import Look, ModelCall, Transcript, Turn
 from labsupport.model import Message, Prompt, Reply, ToolCall
-from labsupport.notebook.panes import drawing
-from labsupport.notebook.panes.lining_up import line_up
-from labsupport.notebook.panes.verdict import verdict
+from labsupport.panes import drawing
+from labsupport.panes.lining_up import line_up
+from labsupport.panes.verdict import verdict
 from lint_bot_cells import bot_cells
 from refresh_notebooks import NOTEBOOKS
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from labsupport.conversation.transcript import Transcript
 from labsupport.errors import LabError
 from labsupport.markup import Page
-from labsupport.notebook.panes import agents_view, summary_view
+from labsupport.panes import agents_view, summary_view
 
 VIEWS: dict[str, Callable[[Transcript, str], Page]] = {
     "summary": summary_view.draw,

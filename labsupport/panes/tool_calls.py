@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from labsupport.conversation.transcript import Turn
 from labsupport.model.prompt import Message, ToolCall
 from labsupport.model.refusals import unpaired
-from labsupport.notebook.panes.rows import Cell, Row
+from labsupport.panes.rows import Cell, Row
 
 
 @dataclass(eq=False)

@@ -18,10 +18,10 @@ from labsupport.markup import (
     folded,
     pre,
 )
-from labsupport.notebook.panes.lining_up import line_up
-from labsupport.notebook.panes.rows import Panes, Row
-from labsupport.notebook.panes.verdict import verdict
-from labsupport.notebook.panes.views import VIEWS
+from labsupport.panes.lining_up import line_up
+from labsupport.panes.rows import Panes, Row
+from labsupport.panes.verdict import verdict
+from labsupport.panes.views import VIEWS
 
 MOST_ROWS = 120
 _SPEAKERS = {"user": "Customer", "assistant": "Bot", "call": "┌ Tool call", "result": "└ Result"}
@@ -181,7 +181,8 @@ def _bubble(row: Row, remark: str, colour: str | None = None, faded: bool = Fals
     tint = GREY if faded else colour or usual
     style = f"{_BUBBLE};background-color:rgba({tint},0.16)" + ";opacity:0.65" * faded
     speaker = _SPEAKERS.get(row.role, row.role.capitalize()) + f" ({remark})" * bool(remark)
-    return f'<div style="{style}"><b>{escape(speaker)}:</b> {escape(clip(row.text, 400))}</div>'
+    text = clip(row.text, 400 if len(row.text) <= 1000 else 100)  # a paste is known by its start
+    return f'<div style="{style}"><b>{escape(speaker)}:</b> {escape(text)}</div>'
 
 
 def _plain(row: Row) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from labsupport.notebook.panes.rows import Panes, Row
+from labsupport.panes.rows import Panes, Row
 
 Mood = Literal["well", "by design", "fault"]
 _BY_DESIGN = {

@@ -5,9 +5,9 @@ from html import escape
 
 from labsupport.conversation.transcript import ModelCall, Transcript, Turn
 from labsupport.markup import BLUE, CELL, GREEN, GREY, RED, TABLE, Page, banner, clip
-from labsupport.notebook.panes.absence import quotes
-from labsupport.notebook.panes.lining_up import line_up
-from labsupport.notebook.panes.rows import Row
+from labsupport.panes.absence import quotes
+from labsupport.panes.lining_up import line_up
+from labsupport.panes.rows import Row
 
 MOST_ROWS = 24
 _BOX = "padding:3px 8px;margin-bottom:2px;border-radius:6px;white-space:pre-wrap"

@@ -8,8 +8,8 @@ from labsupport.model.answers import best_match
 from labsupport.model.prompt import Message
 from labsupport.model.statements import NUMBER, statements
 from labsupport.model.words import clauses, is_question, keywords
-from labsupport.notebook.panes.coverage import read_for, summary_calls, take_summaries
-from labsupport.notebook.panes.rows import Row
+from labsupport.panes.coverage import read_for, summary_calls, take_summaries
+from labsupport.panes.rows import Row
 
 TELLING_LENGTH = 12  # a shorter text can stand inside another by chance
 
@@ -92,7 +92,9 @@ def _asked_for_in_vain(rows: list[Row], last: Turn) -> list[str]:
     """A budget leaves things out by design. Once the customer asks for one, it is forgotten."""
     earlier = [r for r in rows if r.role == "user" and r.turn is not last]
     known = statements(Message("user", r.text) for r in earlier if r.sent.state != "masked")
-    facts = (best_match(ask, known) for ask in clauses(last.text) if is_question(ask))
+    asks = list(filter(is_question, clauses(last.text)))
+    # What stands before a comma may be an aside, which would keep the question from matching.
+    facts = (best_match(ask, known) or best_match(ask.rpartition(", ")[2], known) for ask in asks)
     sent = "".join("\n".join(message.text for message in last.messages).rsplit(last.text or " ", 1))
     words = keywords(sent)
     return [f.text for f in facts if f and f.text not in sent and not _holds(words, f.text, set())]

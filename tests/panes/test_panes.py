@@ -1,8 +1,8 @@
 import pytest
 
-from labsupport.notebook.panes import drawing
-from labsupport.notebook.panes.lining_up import line_up
-from labsupport.notebook.panes.verdict import verdict
+from labsupport.panes import drawing
+from labsupport.panes.lining_up import line_up
+from labsupport.panes.verdict import verdict
 
 FACT, QUESTION = "My order number is 4417.", "What is my order number?"
 

@@ -8,9 +8,9 @@ from labsupport.conversation.transcript import ModelCall, Transcript, Turn
 from labsupport.markup import GREEN, RED
 from labsupport.model import Message, ModelError, Prompt, Reply, offline
 from labsupport.model.prompt import ToolCall
-from labsupport.notebook.panes.lining_up import line_up
-from labsupport.notebook.panes.summary_view import marks_of
-from labsupport.notebook.panes.views import VIEWS
+from labsupport.panes.lining_up import line_up
+from labsupport.panes.summary_view import marks_of
+from labsupport.panes.views import VIEWS
 
 A, B, C, D = "My order is <b>4417</b> & late.", "The box is wet.", "A shoe is gone.", "Do hurry."
 LONG = " ".join(f"Scan {number} is done." for number in range(40))

@@ -6,8 +6,8 @@ from itertools import groupby
 
 from labsupport.conversation.transcript import ModelCall, Transcript, Turn
 from labsupport.markup import BLUE, GREEN, GREY, RED, Page, banner
-from labsupport.notebook.panes.absence import quotes
-from labsupport.notebook.panes.coverage import read_for, summary_calls, take_summaries
+from labsupport.panes.absence import quotes
+from labsupport.panes.coverage import read_for, summary_calls, take_summaries
 
 MOST_TILES, MOST_SUMMARIES = 12, 4
 _SLICE = 100  # characters: a long turn may be cut, or be read in several pieces

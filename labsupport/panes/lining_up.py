@@ -7,10 +7,10 @@ from labsupport.conversation import faults
 from labsupport.conversation.matching import Placed, Said, same_customer
 from labsupport.conversation.transcript import Look, Note, Transcript, Turn
 from labsupport.model.prompt import Message
-from labsupport.notebook.panes import absence, pauses
-from labsupport.notebook.panes.reading import Part, read
-from labsupport.notebook.panes.rows import Cell, Panes, Row
-from labsupport.notebook.panes.tool_calls import Pairs
+from labsupport.panes import absence, pauses
+from labsupport.panes.reading import Part, read
+from labsupport.panes.rows import Cell, Panes, Row
+from labsupport.panes.tool_calls import Pairs
 
 _NO_MESSAGE = "\0\0"  # the key of a pause's answer, which the same words elsewhere are not
 
