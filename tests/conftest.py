@@ -8,6 +8,7 @@ from filelock import FileLock
 
 from labsupport import tokens
 from labsupport.bots import Spares
+from labsupport.bots.worker import azure
 from labsupport.environment import bot_environment
 from labsupport.model import Endpoint
 from labsupport.notebook.bot import Bot
@@ -15,8 +16,9 @@ from labsupport.notebook.bot import Bot
 
 @pytest.fixture
 def model(monkeypatch, tmp_path):
-    """The offline model, with this process's ChatOpenAI pointing at it."""
+    """The offline model, with this process's model clients pointing at it."""
     tokens.register()
+    azure.hide_openai_address()
     with Endpoint() as endpoint:
         database_url = f"sqlite:///{(tmp_path / 'lab.db').as_posix()}"
         environment = bot_environment(endpoint.url, "", database_url)

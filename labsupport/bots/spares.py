@@ -11,10 +11,19 @@ from labsupport.bots.process import BotProcess, Call
 
 # Slow to import, and known to do nothing else when imported.
 _LIBRARY = re.compile(
-    r"(langchain\w*|langgraph|openai|redis|sqlalchemy|psycopg\w*|fastapi|filelock|aiosqlite)(\.|$)"
+    r"(langchain\w*|langgraph|openai|anthropic|groq|google\.genai|boto3"
+    r"|redis|sqlalchemy|psycopg\w*|fastapi|filelock|aiosqlite)(\.|$)"
 )
-# What OpenAI's client imports only when it is first used, which a restart would wait for.
-_IMPORTED_LATE = [["openai.resources.chat", "Chat"], ["httpcore2"]]
+# Importing ollama builds a client, before a spare knows the address of the lab's model.
+_INSTEAD = {"langchain_ollama": ["langchain_core.language_models.chat_models"]}
+# What a client imports only when it is first used, which a restart would wait for.
+_IMPORTED_LATE = {
+    "openai": [["openai.resources.chat", "Chat"], ["httpcore2"]],
+    "anthropic": [["anthropic.resources.messages"], ["httpcore2"]],
+    "groq": [["groq.resources.chat"]],
+}
+# init_chat_model("anthropic:...") imports the client that it names.
+_NAMED_CLIENT = re.compile(r"(?:azure_)?(openai|anthropic|google_genai|groq|mistralai)[:/]\S+")
 IDLE_SECONDS = 120.0  # an unused spare then gives its memory back
 
 
@@ -23,11 +32,12 @@ def library_imports(file: Path, path: Sequence[Path] = ()) -> list[list[str]]:
     found, files = [], [file]
     for source in files:
         try:
-            statements = ast.parse(source.read_bytes()).body
+            tree = ast.parse(source.read_bytes())
         except (OSError, SyntaxError, ValueError):
             continue  # loading the bot reports this
-        imports = []
-        for node in statements:
+        texts = (str(node.value) for node in ast.walk(tree) if isinstance(node, ast.Constant))
+        imports = [[f"langchain_{m[1]}"] for m in map(_NAMED_CLIENT.fullmatch, texts) if m]
+        for node in tree.body:
             if isinstance(node, ast.Import):
                 imports += [[alias.name] for alias in node.names]
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
@@ -36,9 +46,11 @@ def library_imports(file: Path, path: Sequence[Path] = ()) -> list[list[str]]:
             neighbours = [folder / f"{entry[0]}.py" for folder in (file.parent, *path)]
             files += [near for near in neighbours if near.is_file() and near not in files]
             if _LIBRARY.match(entry[0]):
-                found.append(entry)
-    uses_openai = any("openai" in module for module, *_ in found)
-    return found + _IMPORTED_LATE * uses_openai
+                found.append(_INSTEAD.get(entry[0].partition(".")[0], entry))
+    modules = " ".join(module for module, *_ in found)
+    return found + [
+        each for name, late in _IMPORTED_LATE.items() if name in modules for each in late
+    ]
 
 
 class Spares:

@@ -1,4 +1,4 @@
-"""The lab's model: an OpenAI-compatible endpoint on loopback."""
+"""The lab's model: an endpoint on loopback that answers in the providers' own formats."""
 
 from labsupport.model.endpoint import Endpoint, Hold
 from labsupport.model.prompt import Message, ModelError, Prompt, Reply, Tool, ToolCall

@@ -20,12 +20,15 @@ def embed(text: str, dimensions: int = DIMENSIONS) -> list[float]:
     return [value / length for value in vector]
 
 
-def respond(body: dict[str, Any]) -> dict[str, Any]:
-    given = body["input"]
+def texts_in(given: Any) -> list[str]:
+    """One text or a batch, each as a string or as token ids."""
     is_batch = isinstance(given, list) and not (given and isinstance(given[0], int))
     items = given if is_batch else [given]
-    texts = [item if isinstance(item, str) else tokens.decode(item) for item in items]
-    data = []
+    return [item if isinstance(item, str) else tokens.decode(item) for item in items]
+
+
+def respond(body: dict[str, Any]) -> dict[str, Any]:
+    texts, data = texts_in(body["input"]), []
     for index, text in enumerate(texts):
         vector: Any = embed(text, body.get("dimensions") or DIMENSIONS)
         if body.get("encoding_format") == "base64":

@@ -8,11 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
+from urllib.parse import unquote
 
 from labsupport import limits
-from labsupport.model import embeddings, offline
+from labsupport.model import offline
+from labsupport.model.call_ids import CallIds
 from labsupport.model.prompt import Message, ModelError, Prompt, Reply
-from labsupport.model.wire import ROUTES, Json
+from labsupport.model.wire import format_of
+from labsupport.model.wire.common import MIDWAY, Framing, Json, Route
 from labsupport.serving import serve_in_background
 
 
@@ -45,6 +48,7 @@ class Endpoint:
         self._holds: list[Hold] = []
         self._known: dict[Message, Message] = {}
         self._recorded_bytes = 0
+        self._call_ids = CallIds()
         self._lock = threading.Lock()
         server = _Server(("127.0.0.1", 0), _Handler)
         server.endpoint = self
@@ -58,10 +62,10 @@ class Endpoint:
             self._holds = [*(old for old in self._holds if not old.released.is_set()), hold]
         return hold
 
-    def answer(self, prompt: Prompt) -> tuple[Reply, Hold | None]:
+    def answer(self, prompt: Prompt, has_ids: bool = True) -> tuple[Reply, Hold | None]:
         """The reply, and the hold that it still has to wait for in the middle of a stream."""
         with self._lock:
-            prompt = self._record(prompt)
+            prompt = self._record(prompt if has_ids else self._call_ids.restored(prompt))
             free = (h for h in self._holds if h.prompt is None and not h.released.is_set())
             hold = next((h for h in free if h.text in prompt.text), None)
             if hold and hold.skip:
@@ -69,6 +73,7 @@ class Endpoint:
             elif hold:
                 hold.prompt = prompt
         reply = self._respond(prompt)
+        self._call_ids.note(prompt, reply)
         if hold:
             hold.reply = reply
             if not hold.midway:
@@ -94,6 +99,7 @@ class Endpoint:
         """Empty the record, and let go of every held reply."""
         with self._lock:
             self.prompts, self._known, self._recorded_bytes = [], {}, 0
+            self._call_ids = CallIds()
             for hold in self._holds:
                 hold.release()
 
@@ -125,12 +131,12 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self) -> None:
+        path = unquote(self.path.partition("?")[0])
+        form = format_of(path)
         try:
-            self._send(200, *self._answer(self._read_body()))
+            self._answer(self._read_body(), *form.find(path))
         except ModelError as error:
-            problem = {"error": {"message": str(error), "type": "lab_error"}}
-            problem["error"] |= {"code": error.code} if error.code else {}
-            self._send(error.status, "application/json", [json.dumps(problem)])
+            self._send(error.status, form.error(error))
 
     do_GET = do_PUT = do_DELETE = do_POST
 
@@ -144,37 +150,50 @@ class _Handler(BaseHTTPRequestHandler):
         most = limits.REQUEST_BYTES // limits.MB
         raise ModelError(413, f"The lab's model takes up to {most} MB a request, not {size:,} B.")
 
-    def _answer(self, raw: bytes) -> tuple[str, list[str], Hold | None]:
-        path = self.path.partition("?")[0].removeprefix("/v1")
-        if path not in ROUTES and path != "/embeddings":
-            served = ", ".join([*ROUTES, "/embeddings"])
-            raise ModelError(404, f"The lab's model has no route {path}. It serves {served}.")
+    def _answer(self, raw: bytes, route: Route | Callable[[Json], Json], model: str) -> None:
         try:
-            body: Json = {"model": "offline"} | json.loads(raw)
-            if path == "/embeddings":
-                return "application/json", [json.dumps(embeddings.respond(body))], None
-            prompt = ROUTES[path].read(body)
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            body: Json = json.loads(raw or "{}")
+            body["model"] = body.get("model") or model
+            asked = route.read(body) if isinstance(route, Route) else route(body)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise ModelError(400, f"The lab's model cannot take this request: {error!r}") from None
-        reply, hold = self.server.endpoint.answer(prompt)
-        whole = ROUTES[path].write(body, prompt, reply)
-        if not body.get("stream"):
-            return "application/json", [json.dumps(whole)], None
-        events = [*map(json.dumps, ROUTES[path].stream(whole)), "[DONE]"]
-        return "text/event-stream", [f"data: {event}\n\n" for event in events], hold
+        if isinstance(asked, dict) or not isinstance(route, Route):
+            return self._send(200, asked)
+        prompts = asked if isinstance(asked, list) else [asked]
+        answers = [self.server.endpoint.answer(prompt, route.keeps_ids) for prompt in prompts]
+        replies, holds = zip(*answers, strict=True)
+        whole = route.write(body, *zip(prompts, replies, strict=True))
+        if not body.get("stream", route.streams):
+            return self._send(200, whole)
+        self._stream([*route.stream(body, whole)], route.framing, next(filter(None, holds), None))
 
-    def _send(self, status: int, kind: str, pieces: list[str], hold: Hold | None = None) -> None:
-        half = len(pieces) // 2 if hold else 0
-        head, rest = "".join(pieces[:half]).encode(), "".join(pieces[half:]).encode()
+    def _send(self, status: int, answer: object) -> None:
+        data = json.dumps(answer).encode()
         self.send_response(status)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(head) + len(rest)))
-        self.send_header("X-Should-Retry", "false")  # OpenAI's client honours this
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        self.send_header("X-Should-Retry", "false")  # OpenAI, Anthropic and Groq honour this
         self.end_headers()
+        self.wfile.write(data)
+
+    def _stream(self, events: list[Json], framing: Framing, hold: Hold | None) -> None:
+        self.send_response(200)
+        self.send_header("Content-Type", framing.content_type)
+        # With a Content-Length, AWS's client would wait for the end before it shows any words.
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        frames = [b"" if event is MIDWAY else framing.frame(event) for event in events]
         if hold:
-            self.wfile.write(head)
+            midway = frames.index(b"") if b"" in frames else 1
+            self.wfile.write(_chunk(frames[:midway]))
+            del frames[:midway]
             hold.keep_waiting()
-        self.wfile.write(rest)
+        self.wfile.write(_chunk([*frames, framing.end]) + b"0\r\n\r\n")
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
+
+
+def _chunk(frames: list[bytes]) -> bytes:
+    data = b"".join(frames)
+    return data and b"%x\r\n%b\r\n" % (len(data), data)  # an empty one would end the stream

@@ -8,8 +8,9 @@ from urllib.parse import urlsplit
 
 from labsupport.errors import LabError
 from labsupport.model import offline
-from labsupport.model.prompt import ModelError, Prompt, Reply, ToolCall
-from labsupport.model.wire import Json, chat_message
+from labsupport.model.prompt import ModelError, Prompt, Reply
+from labsupport.model.wire.common import Json, text_of
+from labsupport.model.wire.openai_chat import chat_message, read_calls
 
 REPLY_SECONDS = 120
 _ADVICE = {
@@ -99,7 +100,7 @@ class _RealModel:
             advice = _ADVICE.get(status, f"answered with HTTP status {status}.")
             raise self._error(status if status >= 400 else 502, advice, said)
         try:
-            return _reply(response.json()["choices"][0]["message"])
+            return _reply(response.json()["choices"][0])
         except (ValueError, LookupError, TypeError, AttributeError):
             advice = "did not answer with a chat completion. Check LAB_BASE_URL."
             raise self._error(502, advice, response.text) from None
@@ -107,7 +108,8 @@ class _RealModel:
     def _error(self, status: int, advice: str, detail: str = "") -> ModelError:
         detail = " ".join((detail.replace(self.key, "[key]") if self.key else detail).split())
         text = f"The model {self.description} {advice}"
-        return ModelError(status, f"{text} Detail: {detail[:300]}" if detail else text)
+        code = "context_length_exceeded" if "context_length_exceeded" in detail else None
+        return ModelError(status, f"{text} Detail: {detail[:300]}" if detail else text, code)
 
 
 def _request(model: str, prompt: Prompt) -> Json:
@@ -119,7 +121,11 @@ def _request(model: str, prompt: Prompt) -> Json:
     request: Json = {"model": model, "messages": messages, "stream": False}
     if prompt.tools:
         request["tools"] = [{"type": "function", "function": vars(tool)} for tool in prompt.tools]
-    if prompt.forced_tool:
+    if prompt.tools and not prompt.parallel_calls:
+        request["parallel_tool_calls"] = False
+    if prompt.tools and prompt.tool_choice:
+        request["tool_choice"] = prompt.tool_choice
+    elif prompt.forced_tool:
         request["tool_choice"] = {"type": "function", "function": {"name": prompt.forced_tool.name}}
     if prompt.json_schema:
         schema = {"name": "reply", "schema": prompt.json_schema}
@@ -129,12 +135,7 @@ def _request(model: str, prompt: Prompt) -> Json:
     return request
 
 
-def _reply(message: Json) -> Reply:
-    calls = tuple(
-        ToolCall(call["id"], call["function"]["name"], call["function"]["arguments"])
-        for call in message.get("tool_calls") or ()
-    )
-    text = message.get("content") or message.get("refusal") or ""
-    if isinstance(text, list):
-        text = "".join(part.get("text", "") for part in text)
-    return Reply(text, calls)
+def _reply(choice: Json) -> Reply:
+    message = choice["message"]
+    text = text_of(message.get("content") or message.get("refusal"))
+    return Reply(text, read_calls(message), choice.get("finish_reason"))

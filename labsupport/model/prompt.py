@@ -20,6 +20,10 @@ class ModelError(Exception):
         super().__init__(message)
         self.status, self.code = status, code
 
+    @property
+    def is_too_long(self) -> bool:
+        return self.code == "context_length_exceeded"
+
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
@@ -51,6 +55,7 @@ class Prompt:
     json_schema: dict[str, Any] | None = None
     max_tokens: int | None = None
     parallel_calls: bool = True  # one reply may call several tools
+    tool_choice: str | None = None  # auto, none or required, if the request said one of those
 
     @property
     def text(self) -> str:
@@ -71,6 +76,11 @@ class Prompt:
 class Reply:
     text: str
     tool_calls: tuple[ToolCall, ...] = ()
+    finish_reason: str | None = None  # a real model's, in OpenAI's words
+
+    @property
+    def ending(self) -> str:
+        return self.finish_reason or ("tool_calls" if self.tool_calls else "stop")
 
 
 def role_of(speaker: str) -> str:

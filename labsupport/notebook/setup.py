@@ -13,6 +13,7 @@ from IPython.core.getipython import get_ipython
 
 from labsupport import tokens
 from labsupport.bots import Spares
+from labsupport.bots.worker import azure
 from labsupport.deprecations import hide_legacy_notices
 from labsupport.environment import bot_environment
 from labsupport.errors import LabError
@@ -79,6 +80,7 @@ def setup(*, paired_tools: bool = False, context_tokens: int | None = None) -> E
         bot_environment(kernel.endpoint.url, stores.redis_url, stores.database_url)
     )
     tokens.register()
+    azure.hide_openai_address()
     hide_legacy_notices()
     if (snippets := str(lab_folder() / "snippets")) not in sys.path:
         sys.path.append(snippets)

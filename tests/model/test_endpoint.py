@@ -98,8 +98,48 @@ def test_a_held_reply_waits_while_others_pass(model):
         assert held.result(60).text == hold.reply.text
 
 
+def test_a_batch_of_prompts_gets_n_choices_each(model):
+    prompts = [f"Human: My order number is {n}.\nAI: Ok.\nHuman: {TALK[1]}\nAI:" for n in (11, 22)]
+    result = OpenAI(n=2, best_of=2).generate(prompts)
+    said = [[choice.text[-3:] for choice in choices] for choices in result.generations]
+    assert said == [["11.", "11."], ["22.", "22."]]
+    assert [prompt.text for prompt in model.prompts] == prompts
+
+
+def test_a_chat_gets_n_choices_from_one_call(model):
+    [choices] = ChatOpenAI(n=3).generate([convert_to_messages(TALK)]).generations
+    assert [choice.text for choice in choices] == [ANSWER] * 3 and len(model.prompts) == 1
+    with pytest.raises(openai.BadRequestError, match="n must be from 1 to 128"):
+        ChatOpenAI(n=10**9).invoke(TALK)
+
+
+def test_a_streams_usage_is_a_last_chunk_for_those_who_ask(model):
+    create = openai.OpenAI().chat.completions.create
+    request = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "stream": True}
+    *words, last = create(**request, stream_options={"include_usage": True})
+    assert last.choices == [] and last.usage.prompt_tokens == model.prompts[0].tokens
+    assert all(chunk.choices and not chunk.usage for chunk in [*words, *create(**request)])
+
+
+def test_responses_and_models_have_every_field_that_openais_types_require(model):
+    client = openai.OpenAI(_strict_response_validation=True)
+    usage = client.responses.create(model="m", input="Hi").usage
+    assert usage.input_tokens_details.cached_tokens == 0
+    assert usage.output_tokens_details.reasoning_tokens == 0
+    assert [each.id for each in client.models.list()] == ["offline"]
+    assert client.models.retrieve("ft:gpt-4o:shop").id == "ft:gpt-4o:shop"
+
+
+def test_a_response_held_midway_has_sent_its_first_words(model):
+    hold = model.hold("4417", midway=True)
+    texts = filter(None, (chunk.text for chunk in ChatOpenAI(use_responses_api=True).stream(TALK)))
+    assert next(texts) == "You " and hold.arrived.wait(60)
+    hold.release()
+    assert "You " + "".join(texts) == ANSWER
+
+
 def test_an_unknown_route_is_named(model):
-    with pytest.raises(openai.NotFoundError, match="no route /moderations"):
+    with pytest.raises(openai.NotFoundError, match="no route /v1/moderations"):
         openai.OpenAI().moderations.create(input="x")
 
 

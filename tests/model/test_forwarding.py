@@ -60,8 +60,8 @@ def dead_url():
         yield f"http://127.0.0.1:{reserved.getsockname()[1]}"
 
 
-def ask(endpoint):
-    body = {"model": "gpt-x", "messages": [{"role": "user", "content": "我叫 Ana"}]}
+def ask(endpoint, **options):
+    body = {"model": "gpt-x", "messages": [{"role": "user", "content": "我叫 Ana"}]} | options
     return httpx.post(f"{endpoint.url}/chat/completions", json=body, trust_env=False, timeout=60)
 
 
@@ -99,6 +99,26 @@ def test_a_prompt_arrives_whole(upstream, monkeypatch):
         monkeypatch.setenv("LAB_BASE_URL", far.url)
         assert chosen_model().respond(prompt).tool_calls == (call,)
     assert far.prompts == [prompt]
+
+
+@pytest.mark.parametrize(
+    "choice", ["auto", "none", "required", {"type": "function", "function": {"name": "price"}}]
+)
+def test_tool_choice_and_finish_reason_pass_unchanged(upstream, choice):
+    cut = {"message": {"content": "It co"}, "finish_reason": "length"}
+    upstream.answers = [(200, json.dumps({"choices": [cut]}))]
+    tools = [{"type": "function", "function": {"name": name}} for name in ("price", "stock")]
+    with Endpoint(chosen_model().respond) as endpoint:
+        answer = ask(endpoint, tools=tools, tool_choice=choice, parallel_tool_calls=False).json()
+    sent = upstream.requests[0][2]
+    assert (sent["tool_choice"], sent["parallel_tool_calls"]) == (choice, False)
+    assert answer["choices"][0]["finish_reason"] == "length"
+
+
+def test_a_real_models_refusal_of_a_long_prompt_stays_one(upstream):
+    upstream.answers = [(400, json.dumps({"error": {"code": "context_length_exceeded"}}))]
+    with Endpoint(chosen_model().respond) as endpoint:
+        assert ask(endpoint).json()["error"]["code"] == "context_length_exceeded"
 
 
 def test_a_server_that_wants_the_newer_name_for_the_limit_gets_it(upstream):

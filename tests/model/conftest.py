@@ -1,0 +1,51 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from filelock import FileLock
+
+# google-genai asks for an older tenacity than the lessons' pin, so it stays out of .venv.
+GEMINI = ["langchain-google-genai==4.6.0", "google-genai==3.12.0"]
+MODELS = [
+    "openai:gpt-4o-mini",
+    "azure_openai:gpt-4o-mini",
+    "anthropic:claude-sonnet-4-5",
+    pytest.param("google_genai:gemini-2.5-flash", marks=pytest.mark.installs),
+    "ollama:llama3.1",
+    "groq:llama-3.3-70b-versatile",
+    "mistralai:mistral-large-latest",
+    "bedrock_converse:us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+]
+
+
+@pytest.fixture(scope="session")
+def gemini(request):
+    """Puts Gemini's client on this process's path, and on that of the bots that it starts."""
+    folder = request.config.cache.mkdir("-".join(GEMINI)) / "site"
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "complete").exists():
+            install = [
+                sys.executable,
+                "-m",
+                "uv",
+                "--quiet",
+                "pip",
+                "install",
+                "-p",
+                sys.executable,
+            ]
+            options = ["--no-deps", "--compile-bytecode", "--target", folder]
+            subprocess.run([*install, *options, *GEMINI], check=True)
+            (folder / "complete").touch()
+    sys.path.append(str(folder))
+    return folder
+
+
+@pytest.fixture(params=MODELS, ids=lambda name: name.partition(":")[0])
+def name(request, model, monkeypatch):
+    """A provider and one of its models. Its variables point at `model` before any client exists."""
+    assert os.environ["AWS_EC2_METADATA_DISABLED"] == "true"
+    if request.param.startswith("google"):
+        monkeypatch.setenv("PYTHONPATH", str(request.getfixturevalue("gemini")))
+    return request.param
