@@ -14,6 +14,7 @@ from typing import Any
 
 import psutil
 
+from labsupport.bots.addresses import Refusal
 from labsupport.bots.family import Family
 from labsupport.bots.worker.serve import END_OF_OUTPUT
 from labsupport.environment import offline_environment
@@ -61,7 +62,7 @@ class BotProcess:
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self.pid = self._process.pid
-        self.refused: str | None = None  # the address that the guard stopped the bot at
+        self.refused: Refusal | None = None  # where the guard stopped the bot
         self._ids = itertools.count()
         self._calls: dict[int, Call] = {}
         self._sending = threading.Lock()
@@ -156,7 +157,8 @@ class BotProcess:
                     continue  # printed while the interpreter started, before the worker ran
                 message = json.loads(line)
                 if "refused" in message:
-                    self.refused = message["refused"]
+                    self.refused = Refusal(message["refused"], message["by_model_client"])
+                    self._death = self.refused.message(in_lesson=True)
                     self.kill()
                     break
                 if "entered" in message:

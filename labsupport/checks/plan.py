@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from labsupport.bots.addresses import addresses_in
 from labsupport.checks.named_tools import NamedTools
 from labsupport.checks.table import CHECKS
 from labsupport.errors import LabError
@@ -67,6 +68,7 @@ class Plan:
         return [
             *(address_of(item if item[:1] == "/" else f"//{item}", "--allow") for item in given),
             *(address_of(url, option) for option, url in urls.items() if url),
+            *addresses_in(self.database_url or ""),  # libpq also takes a host from the query
         ]
 
 

@@ -209,12 +209,8 @@ class Trial:
         return "".join(f"\n  It printed: {line}" for line in lines)
 
     def raise_if_refused(self) -> None:
-        if address := next(filter(None, (process.refused for process in self._started)), None):
-            raise LabError(
-                f"The bot tried to reach {address}, and was refused: a diagnosis must not touch "
-                "production. Have it read OPENAI_BASE_URL, REDIS_URL and DATABASE_URL, or opt in "
-                f"with --allow {address}."
-            ) from None
+        if refusal := next(filter(None, (process.refused for process in self._started)), None):
+            raise LabError(refusal.message(self.plan.is_exercise)) from None
 
     def _start(self, folder: Path, environment: Mapping[str, str]) -> BotProcess:
         self.raise_if_refused()

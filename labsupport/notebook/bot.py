@@ -1,13 +1,19 @@
 """A `%%bot` cell: a program in a file."""
 
-from collections.abc import Iterator, Mapping
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 
 from IPython.display import display
 
 from labsupport.bots import BotError, BotProcess, Call, Spares, library_imports
+from labsupport.bots.addresses import addresses_in
 from labsupport.bots.worker.reporting import describe
 from labsupport.errors import LabError
 from labsupport.model.refusals import Rules
@@ -17,6 +23,7 @@ from labsupport.panes import drawing
 from labsupport.panes.views import check_view
 
 START_TIMEOUT = 60.0  # for the bot's own lines, once its libraries are imported
+_THE_LABS_OWN = "OPENAI_BASE_URL", "REDIS_URL", "DATABASE_URL"
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,7 @@ class Bot:
             display(drawing.conversation(chat.transcript, shown, view=view))
 
     def chat(self, settings: Mapping[str, object]) -> Chat:
-        return Chat(self.start, settings, self.rules)
+        return Chat(partial(self.start, named=[*settings]), settings, self.rules)
 
     def check_syntax(self) -> None:
         try:
@@ -68,14 +75,34 @@ class Bot:
     def warm(self, count: int = 1) -> list[Call]:
         return self.spares.warm(library_imports(self.file, self.path), count)
 
-    def start(self, folder: Path, environment: Mapping[str, str]) -> BotProcess:
-        """Load the bot into a process that has never held one."""
+    def start(
+        self, folder: Path, environment: Mapping[str, str], named: Iterable[str] = ()
+    ) -> BotProcess:
+        """Load the bot into a process that has never held one.
+
+        It may reach the lab's model and stores, and the addresses in the `named` settings.
+        """
         imports = library_imports(self.file, self.path)
-        where = self.file, folder, environment, self.path
+        urls = (environment[name] for name in (*_THE_LABS_OWN, *named))
+        allowed = [address for url in urls for address in addresses_in(url)]
+        if embeddings := environment.get("LAB_EMBEDDINGS"):
+            environment = {**environment, **_downloaded(embeddings, *self.path)}
+        how = self.file, folder, environment, self.path, START_TIMEOUT
         try:
-            return self.spares.start(imports, lambda new: new.load(*where, START_TIMEOUT))
+            return self.spares.start(imports, lambda new: new.load(*how, allowed=allowed))
         finally:
             self.spares.warm(imports)
+
+
+@cache
+def _downloaded(embeddings: str, snippets: Path) -> dict[str, str]:
+    """Fetch the local embedding model for bots, which may not. They report what went wrong."""
+    usual = os.path.join(tempfile.gettempdir(), "fastembed_cache")
+    place = {"FASTEMBED_CACHE_PATH": os.environ.get("FASTEMBED_CACHE_PATH", usual)}
+    fetch = [sys.executable, "-c", "import embedding_model; embedding_model.embeddings()"]
+    environment = os.environ | place | {"LAB_EMBEDDINGS": embeddings}
+    subprocess.run(fetch, cwd=snippets, env=environment, capture_output=True)
+    return place | {"HF_HUB_OFFLINE": "1"}
 
 
 def require_bot(bot: object) -> None:

@@ -109,3 +109,46 @@ def test_a_given_store_is_added_to_and_never_cleared(write_bot):
                 keys = set(client.keys())
     finally:
         server.close()
+
+
+UVLOOP_ATTEMPTS = [
+    "loop.create_connection(asyncio.Protocol, *ADDRESS)",
+    "loop.create_connection(asyncio.Protocol, host=ADDRESS[0], port=str(ADDRESS[1]))",
+    "loop.sock_connect(socket.socket(), ADDRESS)",
+    "loop.create_datagram_endpoint(asyncio.DatagramProtocol, remote_addr=ADDRESS)",
+]
+
+
+@pytest.mark.parametrize("attempt", UVLOOP_ATTEMPTS)
+def test_uvloop_is_guarded(write_bot, production, attempt):
+    bot = write_bot(f"""
+        import asyncio, socket, uvloop
+        ADDRESS, loop = {production.getsockname()}, uvloop.new_event_loop()
+        loop.run_until_complete({attempt})
+        {REMEMBERS}
+        """)
+    with pytest.raises(LabError, match=f"tried to reach 127.0.0.1:{production.getsockname()[1]}"):
+        diagnose(bot, only=["recall"])
+    assert not was_reached(production)
+
+
+@pytest.mark.parametrize("call", ["OpenAI(URL).{}", "asyncio.run(AsyncOpenAI(URL).{})"])
+def test_a_models_client_is_never_told_of_allow_whatever_its_host(write_bot, production, call):
+    url = "base_url='http://{}:{}/v1'".format(*production.getsockname())
+    attempt = call.replace("URL", url).format("chat.completions.create(model='m', messages=[])")
+    bot = write_bot(f"import asyncio\nfrom openai import AsyncOpenAI, OpenAI\n{attempt}")
+    with pytest.raises(LabError, match="must not call a model but the lab's") as refusal:
+        diagnose(bot, only=["recall"])
+    assert "--allow" not in str(refusal.value) and not was_reached(production)
+
+
+def test_a_lessons_bot_is_guarded_but_for_the_addresses_that_run_gives_it(make_bot, production):
+    address = production.getsockname()
+    bot = make_bot(f"import socket\ndef chat(s, text): socket.create_connection({address})")
+    refused = pytest.raises(LabError, match=r"tried to reach.*bot.run\(NAME=URL\)")
+    with refused, bot.run(show=False) as chat:
+        chat.say("Hello")
+    assert not was_reached(production)
+    with bot.run(show=False, ORDERS="http://{}:{}/orders".format(*address)) as chat:
+        chat.say("Hello")
+    assert was_reached(production)

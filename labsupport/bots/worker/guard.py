@@ -1,15 +1,23 @@
-"""Keep a bot from the user's real services. A guard, not a sandbox: C code passes it."""
+"""Keep a bot from the user's real services. A guard, not a sandbox: most C code passes it."""
 
 from __future__ import annotations
 
+import gc
 import ipaddress
+import os
 import socket
 import sys
+import traceback
 import weakref
 from contextlib import suppress
+from types import CoroutineType
 from typing import Any, Callable
 
+from labsupport.bots.worker import drivers
+
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "::ffff:127.0.0.1")
+_MODEL_CLIENTS = {"openai", "anthropic", "groq", "ollama", "litellm", "mistralai", "cohere"}
+_MODEL_CLIENTS |= {"langchain_google_genai", "langchain_mistralai"}
 
 
 def switch_off_dotenv() -> None:
@@ -30,7 +38,17 @@ def _is_number(host: str) -> bool:
     return False
 
 
-def install(addresses: list[list[Any]], report: Callable[[str], None]) -> None:
+def _is_model_client() -> bool:
+    """Whether a model's client is connecting, to whatever host it was given."""
+    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+    # An async client connects in another task, and looks up names on another thread.
+    waiting = [o.cr_frame for o in gc.get_objects() if type(o) is CoroutineType and o.cr_frame]
+    frames += waiting * any(frame.f_code.co_name == "connect_tcp" for frame in waiting)
+    packages = (str(frame.f_globals.get("__name__")).partition(".")[0] for frame in frames)
+    return not _MODEL_CLIENTS.isdisjoint(packages)
+
+
+def install(addresses: list[list[Any]], report: Callable[[dict[str, Any]], None]) -> None:
     """Refuse all but these [host, port] pairs. `report` hears of it even if the bot hides it."""
     allowed = {(_host(host), port) for host, port in addresses}
     names = {host for host, _ in allowed} | {_host(socket.gethostname())}
@@ -38,8 +56,8 @@ def install(addresses: list[list[Any]], report: Callable[[str], None]) -> None:
 
     def refuse(host: str, port: Any = None) -> None:
         address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}" if port else host
-        report(address)
-        raise PermissionError(f"the checker refused {address}")
+        report({"refused": address, "by_model_client": _is_model_client()})
+        raise PermissionError(f"the lab refused {address}")
 
     def look_up(given: Any, port: Any = None) -> None:
         # A number needs no name server, and is judged when the bot connects to it.
@@ -61,8 +79,8 @@ def install(addresses: list[list[Any]], report: Callable[[str], None]) -> None:
         if isinstance(address, tuple):
             if (host := _host(address[0])) not in permitted(address[1]):
                 refuse(host, address[1])
-        elif address and (_host(address), 0) not in allowed:
-            refuse(str(address))  # a socket file
+        elif address and (_host(os.fsdecode(address)), 0) not in allowed:
+            refuse(os.fsdecode(address))  # a socket file
 
     def audit(event: str, args: tuple[Any, ...]) -> None:
         if not event.startswith("socket."):
@@ -88,3 +106,4 @@ def install(addresses: list[list[Any]], report: Callable[[str], None]) -> None:
     for method in ("connect", "connect_ex"):
         setattr(socket.socket, method, checked_first(getattr(socket.socket, method)))
     sys.addaudithook(audit)
+    drivers.install(reach, look_up)

@@ -21,7 +21,7 @@ from types import ModuleType
 from typing import Any, Callable
 
 from labsupport import deprecations, tokens
-from labsupport.bots.worker import clues, finding, guard, loading, reporting, stopping
+from labsupport.bots.worker import azure, clues, finding, guard, loading, reporting, stopping
 from labsupport.bots.worker.adapter import Adapter
 from labsupport.bots.worker.background import OUR_THREADS, Background
 
@@ -172,9 +172,10 @@ class Worker:
         sys.argv = [source]
         self._folders = [folder for folder in (os.path.dirname(source), *path, *project) if folder]
         tokens.register()
+        azure.hide_openai_address()
         if allowed is not None:
             guard.switch_off_dotenv()
-            guard.install(allowed, lambda address: self._send({"refused": address}))
+            guard.install(allowed, self._send)
         sys.dont_write_bytecode = True  # nothing is written beside the bot
         asyncio.set_event_loop(self._loop)
         self._module = loading.load_module(source, project)
