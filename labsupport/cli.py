@@ -5,7 +5,7 @@ import io
 import sys
 from collections.abc import Sequence
 
-from labsupport import __version__
+from labsupport import __version__, content
 from labsupport.commands import copy_snippet, diagnose, lab_commands
 from labsupport.errors import LabError
 
@@ -20,7 +20,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="labsupport", description="Amnesia Lab: why a chatbot forgets, and whether yours does."
     )
     parser.add_argument("--version", action="version", version=f"labsupport {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(
+        title="commands", dest="command", metavar="COMMAND", required=True
+    )
     diagnose.add_command(commands)
     copy_snippet.add_command(commands)
     lab_commands.add_commands(commands)
@@ -28,7 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if extra and not getattr(args, "takes_extra", False):
         parser.error(f"unrecognized arguments: {' '.join(extra)}")
     try:
-        return args.run(args, extra)
+        with content.explaining_light_install(f"`labsupport {args.command}`"):
+            return args.run(args, extra)
     except LabError as error:
         print(f"labsupport: {error}", file=sys.stderr)
         return NO_VERDICT

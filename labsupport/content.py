@@ -1,6 +1,8 @@
 """Where the lab's files come from, and where a learner's lab is."""
 
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from labsupport.errors import LabError
@@ -9,6 +11,30 @@ DEFAULT_FOLDER = "amnesia-lab"
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the lab inside the package. A checkout has it beside the package.
 SOURCE = _PACKAGE / "_lab" if (_PACKAGE / "_lab").is_dir() else _PACKAGE.parent
+
+
+def is_light() -> bool:
+    """Whether this is amnesia-check, which has no lessons and few of the lab's libraries."""
+    return not (SOURCE / "notebooks").is_dir()
+
+
+def needs_whole_lab(what: str, lacking: str) -> LabError:
+    return LabError(
+        f"{what} needs the whole lab: the light install, amnesia-check, has no {lacking}. In an "
+        "environment of its own, pip install the amnesia_lab wheel, or the repository's git URL "
+        "without #subdirectory. Or run `python3 start.py` in a clone."
+    )
+
+
+@contextmanager
+def explaining_light_install(what: str) -> Iterator[None]:
+    """Say how to get the whole lab, when the block imports a library that only it has."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if not is_light():
+            raise
+        raise needs_whole_lab(what, str(error.name).partition(".")[0]) from None
 
 
 def lab_files(lab: Path) -> dict[str, Path]:

@@ -63,7 +63,7 @@ def offline_environment() -> dict[str, str]:
 
 def _model_settings(model_url: str) -> dict[str, str]:
     """Each provider's variables, and the user's own names for them, such as OLLAMA_URL."""
-    root, settings = model_url.removesuffix("/v1"), {}
+    root, settings = model_url.removesuffix("/v1"), dict[str, str]()
     for provider, (path, addresses, keys) in _PROVIDERS.items():
         settings |= {f"{provider}_{end}": root + path for end in addresses.split()}
         settings |= {f"{provider}_{end}": DUMMY_KEY for end in keys.split()}

@@ -44,7 +44,13 @@ def add_commands(subparsers: _SubParsersAction[ArgumentParser]) -> None:
     export.set_defaults(run=_export)
 
 
+def _require_lessons(args: Namespace) -> None:
+    if content.is_light():
+        raise content.needs_whole_lab(f"`labsupport {args.command}`", "lessons")
+
+
 def _start(args: Namespace, extra: list[str]) -> int:
+    _require_lessons(args)
     from labsupport.commands import copying, jupyter, pins
 
     jupyter.refuse_parted_values(extra)
@@ -57,6 +63,7 @@ def _start(args: Namespace, extra: list[str]) -> int:
 
 
 def _reset(args: Namespace, extra: list[str]) -> int:
+    _require_lessons(args)
     from labsupport.commands import copying
 
     with _explained("restore the lesson"):
@@ -65,6 +72,7 @@ def _reset(args: Namespace, extra: list[str]) -> int:
 
 
 def _export(args: Namespace, extra: list[str]) -> int:
+    _require_lessons(args)
     lab = content.require_lab()
     from labsupport.commands.export import export
 

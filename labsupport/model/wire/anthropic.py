@@ -49,7 +49,8 @@ def _read(body: Json) -> Prompt:
         for tool in body.get("tools") or ()
         if "input_schema" in tool  # the others run at Anthropic
     )
-    return common.with_tools(prompt, tools, _CHOICES.get(choice.get("type")), choice.get("name"))
+    kind = _CHOICES.get(choice.get("type", ""))
+    return common.with_tools(prompt, tools, kind, choice.get("name"))
 
 
 def _write(body: Json, exchange: Exchange) -> Json:

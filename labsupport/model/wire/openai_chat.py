@@ -51,7 +51,7 @@ def read_prompt(body: Json, messages: list[Message]) -> Prompt:
     )
     choice, name = body.get("tool_choice"), None
     if isinstance(choice, dict):
-        choice, name = None, choice.get("function", choice).get("name")
+        name, choice = choice.get("function", choice).get("name"), None
     # Mistral says "any".
     return common.with_tools(
         prompt, read_tools(body), "required" if choice == "any" else choice, name

@@ -78,7 +78,7 @@ def _item_events(index: int, item: Json) -> Iterator[Json]:
 
 
 def _stream(_body: Json, whole: Json) -> Iterator[Json]:
-    begun = {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+    begun: Json = {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
     yield {"type": "response.created", "response": whole | begun}
     for index, item in enumerate(whole["output"]):
         yield from _item_events(index, item)
