@@ -136,7 +136,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             self._answer(self._read_body(), *form.find(path))
         except ModelError as error:
-            self._send(error.status, form.error(error))
+            self._send(form.status(error), form.error(error))
 
     do_GET = do_PUT = do_DELETE = do_POST
 

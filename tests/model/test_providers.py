@@ -184,6 +184,18 @@ def test_a_long_prompt_gets_the_providers_own_error(llm, name, answer_with, stre
     assert not isinstance(other.value, ContextOverflowError)
 
 
+def test_a_client_does_not_wait_to_retry_a_failure(llm, model, answer_with):
+    """The check `summary` fails a call on purpose, and a back-off would look like a hang."""
+
+    def fail(_prompt):
+        raise ModelError(503, "The model is overloaded.")
+
+    answer_with(fail)
+    with pytest.raises(Exception, match="overloaded"):
+        llm.invoke("Hello")
+    assert len(model.prompts) == 1
+
+
 @streamed_and_not
 def test_a_reply_that_was_cut_short_says_so(llm, answer_with, streamed):
     answer_with(lambda _: Reply("You told", finish_reason="length"))

@@ -111,4 +111,5 @@ FORMAT = Format(
         "/model/*/count-tokens": lambda b: {"inputTokens": _read(b["input"]["converse"]).tokens},
     },
     _error,
+    always_retries=True,
 )

@@ -49,6 +49,11 @@ class Format:
     # By the end of the path, where * stands for the model. A function needs no reply of the model.
     routes: Mapping[str, Route | Callable[[Json], Json]]
     error: Callable[[ModelError], Json]
+    always_retries: bool = False  # its client ignores X-Should-Retry, and backs off for a minute
+
+    def status(self, error: ModelError) -> int:
+        """501 is the one server error that no client tries again."""
+        return 501 if self.always_retries and error.status >= 500 else error.status
 
     def find(self, path: str) -> tuple[Route | Callable[[Json], Json], str]:
         """The route, and the model that the path names."""

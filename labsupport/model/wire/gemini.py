@@ -132,4 +132,5 @@ FORMAT = Format(
         "/models/*:batchEmbedContents": lambda b: {"embeddings": [*map(_embedding, b["requests"])]},
     },
     _error,
+    always_retries=True,
 )
