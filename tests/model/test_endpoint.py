@@ -141,6 +141,8 @@ def test_a_response_held_midway_has_sent_its_first_words(model):
 def test_an_unknown_route_is_named(model):
     with pytest.raises(openai.NotFoundError, match="no route /v1/moderations"):
         openai.OpenAI().moderations.create(input="x")
+    with pytest.raises(openai.NotFoundError, match="no route /v1/retired/chat/completions"):
+        ChatOpenAI(base_url=f"{model.url}/retired").invoke(TALK)
 
 
 @pytest.mark.parametrize(

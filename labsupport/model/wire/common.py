@@ -13,6 +13,8 @@ from labsupport.model.prompt import Message, ModelError, Prompt, Reply, Tool, To
 Json = dict[str, Any]
 Exchange = tuple[Prompt, Reply]
 MIDWAY: Json = {}  # no event: the place in a stream where a held reply waits
+# What clients put before a route. An address with anything else in it is wrong, and gets a 404.
+_BASE = r"(?:/(?:v1|v1alpha|v1beta|groq|mistral|openai|deployments/[^/]+))*"
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Format:
     def find(self, path: str) -> tuple[Route | Callable[[Json], Json], str]:
         """The route, and the model that the path names."""
         for ending, route in self.routes.items():
-            if found := re.search(re.escape(ending).replace(r"\*", "(.+)") + "$", path):
+            if found := re.fullmatch(_BASE + re.escape(ending).replace(r"\*", "(.+)"), path):
                 return route, "".join(found.groups()) or "offline"
         served = ", ".join(self.routes).replace("*", "MODEL")
         raise ModelError(404, f"The lab's model has no route {path}. It serves {served}.")
