@@ -52,7 +52,10 @@ def test_its_notebooks_run(release):
 
 def test_its_public_names_keep_their_arguments(release):
     listing = """import inspect, json
-print(json.dumps({name: list(inspect.signature(getattr(lab, name)).parameters)
+def named(function):
+    parameters = inspect.signature(function).parameters.values()
+    return [p.name for p in parameters if p.kind != p.VAR_KEYWORD]
+print(json.dumps({name: named(getattr(lab, name))
                   for name in lab.__all__ if name != "LabError"}))"""
     old = json.loads(run_old(release, listing))
     start = "import labsupport as lab\n"

@@ -112,6 +112,8 @@ def _called_in(turn: Turn) -> set[str]:
 
 def _tool_to_call(prompt: Prompt, turn: TaggedTurn) -> Tool | None:
     """The others are called only on the way to the first, as a handoff leads to a specialist."""
+    if prompt.tool_choice == "none":
+        return None
     called, offered = _called_in(turn), {tool.name: tool for tool in prompt.tools}
     wanted = [name for name in turn.tools if name in offered and name not in called]
     return offered[wanted[0]] if wanted and turn.tools[0] not in called else None

@@ -140,6 +140,8 @@ class _Run:
 
     def _result_lost(self, used: TaggedTurn) -> Verdict | None:
         since = [turn for turn in self.talk[self.talk.index(used) :] if turn.calls]
+        if not used.error and any(_results(used, since[1:2])):
+            self.seen.add("result")  # a graph may end at its tool, and show the result only now
         # A result that stands in for a tool that raised may come and go.
         for turn, text in _results(used, since[:-1] if used.paused is not None else [used]):
             later = next((each for each in since[since.index(turn) + 1 :] if each.prompt), None)

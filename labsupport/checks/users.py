@@ -50,7 +50,9 @@ def check(trial: Trial) -> Verdict:
     heard = {tag for turn in again for call in turn.calls for tag in tags_of(call.prompt)}
     follows = any(turn.key in heard for turn in told)
     if not (follows or traits["takes_user"]):
-        return skipped("The graph has no store and no user_id in its context, and ignored the id.")
+        return skipped(
+            "The graph seems to use no user id: no fact followed a user to a new session."
+        )
     evidence = "No prompt held another user's text"
     if _SAME_SESSION in refused:
         evidence += ". The bot raised when a second user gave the same session id"

@@ -53,7 +53,7 @@ def _report(result: Message, messages: list[Message]) -> str:
 def _call_a_tool(prompt: Prompt, question: str, messages: list[Message]) -> Reply | None:
     """Call a tool whose name is in the question, unless the question is about the past."""
     asked = keywords(question)
-    for tool in prompt.tools:
+    for tool in prompt.tools if prompt.tool_choice != "none" else ():
         name = keywords(tool.name) - _TOOL_VERBS
         if name and name <= asked and not _ABOUT_THE_PAST.search(question):
             arguments = _arguments(tool, question, messages)

@@ -81,11 +81,15 @@ def hosted(bot: Any, name: str, given: dict[str, Any], loop: asyncio.AbstractEve
         async with served(session, session) as adapter:
             return await adapter.stored(session)
 
-    async def lacks() -> list[str]:
-        async with served("first", "first") as adapter:
-            return adapter.lacks
+    async def first_context() -> Context:
+        async with AsyncExitStack() as cleanup:
+            config = Context(None, given).arguments("first", "first")["config"]
+            graph = await _graph_of(bot, name, config, cleanup)
+            input_builder(graph)  # refuses a graph that takes no text
+            return Context(graph, given)
 
-    return Adapter(chat, stream, True, True, True, stored, loop.run_until_complete(lacks()))
+    context = loop.run_until_complete(first_context())
+    return Adapter(chat, stream, context.takes_user, True, True, stored, context.missing)
 
 
 async def _graph_of(bot: Any, name: str, config: dict[str, Any], cleanup: AsyncExitStack) -> Any:
