@@ -135,15 +135,18 @@ def turn() -> Iterator[Figure]:
 def diagnose() -> Iterator[Figure]:
     source = (NOTEBOOKS.parent / "snippets" / "agent.py").read_text(encoding="utf-8")
     with saved(ASSISTANT) as broken, saved(source) as correct:
-        for label, bot in (("lesson 00's bot", broken), ("agent.py", correct)):
+        for label, bot, options, target in (
+            ("The usual eight: lesson 00's bot", broken, [], 4),
+            ("The usual eight: agent.py", correct, [], 2.5),
+            ("--all: agent.py", correct, ["--all"], 5),
+        ):
             file = bot.file if bot is broken else bot.path[0] / "agent.py"
-            command = [sys.executable, "-m", "labsupport", "diagnose", "--json", str(file)]
+            command = [sys.executable, "-m", "labsupport", "diagnose", str(file), *options]
 
             def run(command: list[str] = command) -> None:
                 assert subprocess.run(command, capture_output=True).returncode in (0, 1)
 
-            pairs = [(seconds(run), cold_start(bot)) for _ in range(ROUNDS)]
-            yield Figure(f"All eight checks: {label}", 4, pairs)
+            yield Figure(label, target, [(seconds(run), cold_start(bot)) for _ in range(ROUNDS)])
 
 
 def grade() -> Iterator[Figure]:
