@@ -10,6 +10,7 @@ __version__ = "1.0.0"
 # Imported on first use: the command line and a bot's worker must not pay for Jupyter.
 _HOMES = {
     "LabError": "errors",
+    "audit": "postmortem.run",
     "diagnose": "checks.run",
     "explore": "notebook.widgets.explore",
     "grade": "notebook.widgets.exercise",

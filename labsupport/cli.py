@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from labsupport import __version__, content
-from labsupport.commands import copy_snippet, diagnose, lab_commands
+from labsupport.commands import audit, copy_snippet, diagnose, lab_commands
 from labsupport.errors import LabError
 
 NO_VERDICT, INTERRUPTED = 2, 130
@@ -24,6 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         title="commands", dest="command", metavar="COMMAND", required=True
     )
     diagnose.add_command(commands)
+    audit.add_command(commands)
     copy_snippet.add_command(commands)
     lab_commands.add_commands(commands)
     args, extra = parser.parse_known_args(argv)

@@ -17,6 +17,7 @@ LAYERS = [
     "bots",
     "conversation",
     "panes",
+    "postmortem",
     "checks",
     "notebook",
     "commands",

@@ -47,6 +47,8 @@ def find_target(bot: Location) -> Target:
     if not isinstance(bot, str | os.PathLike):
         raise LabError('A bot runs in a process of its own, so give its file: "bot.py:chat".')
     given = os.path.expanduser(bot)
+    if _is_database(given):
+        raise LabError("That is a database, and not a bot. To read it, run: labsupport audit URL")
     where, colon, name = given.rpartition(":")
     if os.path.exists(given) or not colon or re.search(r"[/\\]", name):
         where, name = given, ""
@@ -76,6 +78,13 @@ def _python_target(where: str, name: str, folders: list[Path]) -> Target:
         raise LabError(f"{where} is a folder with no langgraph.json. Name the bot's Python file.")
     looked = "" if os.path.isabs(where) else f". Looked in {Path.cwd()}"
     raise LabError(f"No such file: {where}{looked}")
+
+
+def _is_database(given: str) -> bool:
+    if os.path.isfile(given) and os.access(given, os.R_OK):
+        with open(given, "rb") as file:
+            return file.read(16) == b"SQLite format 3\0"
+    return bool(re.match(r"(sqlite|postgres(ql)?|rediss?)(\+\w+)?://", given))
 
 
 def _file_target(file: Path, name: str) -> Target:

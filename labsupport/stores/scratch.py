@@ -1,16 +1,16 @@
 """An empty Redis and an empty SQL database for one conversation."""
 
 import atexit
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import unquote, urlsplit
 
 import redis
 
 from labsupport.errors import LabError
+from labsupport.server_urls import explained
 from labsupport.stores.embedded import EmbeddedRedis
 from labsupport.stores.own_keys import OwnKeys
 from labsupport.stores.servers import PostgresServer, RedisServer
@@ -34,7 +34,7 @@ class Stores:
 
     def _open_redis(self, url: str | None, real: bool) -> str:
         if url:
-            with _explained("LAB_REDIS_URL", url, ("redis", "rediss", "unix"), redis.RedisError):
+            with explained("LAB_REDIS_URL", url, ("redis", "rediss", "unix"), redis.RedisError):
                 self.redis_url = self._use(OwnKeys(url))
             return "the lab's own keys at LAB_REDIS_URL"
         self.redis_url = _shared(RedisServer).new_url() if real else self._use(EmbeddedRedis())
@@ -51,7 +51,7 @@ class Stores:
         if not url:
             self.database_url = self._use(OwnSchema(_shared(PostgresServer).url, folder))
             return "a throw-away PostgreSQL"
-        with _explained("LAB_DATABASE_URL", url, ("postgresql", "postgres"), psycopg.Error):
+        with explained("LAB_DATABASE_URL", url, ("postgresql", "postgres"), psycopg.Error):
             self.database_url = self._use(OwnSchema(url, folder))
         return "the lab's own schema at LAB_DATABASE_URL"
 
@@ -75,30 +75,3 @@ def _shared(kind: type) -> Any:
     server = kind()
     atexit.register(server.close)
     return server
-
-
-@contextmanager
-def _explained(
-    setting: str, url: str, schemes: tuple[str, ...], failure: type[Exception]
-) -> Iterator[None]:
-    """Turn a failure to use the user's server into a message without the password."""
-    try:
-        parts = urlsplit(url)
-        _ = parts.port
-        # With a bare @ or / in it, a piece of the password would be taken for the host.
-        sound = url.count("@") == parts.netloc.count("@") <= 1
-    except ValueError:
-        sound = False
-    if not sound or parts.scheme.partition("+")[0] not in schemes:
-        raise LabError(
-            f"{setting} must look like {schemes[0]}://USER:PASSWORD@HOST:PORT/DATABASE, "
-            "with any @ / ? or # in the password percent-encoded."
-        )
-    try:
-        yield
-    except (failure, ValueError, TypeError) as error:
-        cause = str(error).replace(url, setting)
-        written = [pair[9:] for pair in parts.query.split("&") if pair.startswith("password=")]
-        for password in filter(None, [parts.password, *written]):
-            cause = cause.replace(password, "***").replace(unquote(password), "***")
-        raise LabError(f"Cannot use the server at {setting}: {cause}") from None

@@ -1,0 +1,29 @@
+"""`labsupport audit`. It imports the readers and their drivers only when it runs."""
+
+import argparse
+
+FOUND = 1
+
+
+def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    parser = commands.add_parser(
+        "audit",
+        help="find lost turns and damaged threads in a bot's database",
+        description="Read LangGraph checkpoints or LangChain histories, and name the threads that "
+        "are damaged. It only reads, and needs none of the bot's code.",
+        epilog="Exit 0: no finding. Exit 1: a finding. Exit 2: the store could not be read.",
+    )
+    parser.set_defaults(run=_audit)
+    add = parser.add_argument
+    add("url", metavar="URL", help="a SQLite file, or a sqlite:///, postgresql:// or redis:// URL")
+    add("--thread", metavar="ID", help="tell this thread's story")
+    add("--show-text", action="store_true", help="print what was said, and what was lost")
+    add("--json", action="store_true", help="print the report as JSON")
+
+
+def _audit(args: argparse.Namespace, _extra: list[str]) -> int:
+    from labsupport.postmortem.run import audit
+
+    report = audit(args.url, args.thread, show_text=args.show_text)
+    print(report.to_json() if args.json else report)
+    return 0 if report.passed else FOUND
