@@ -29,7 +29,7 @@ def _judge(name: str, store: str, records: Iterable[Any], ttl: int | None = None
             thread.note("unreadable", f"Record {number} {error}.")
     if not thread.findings:  # a gap would look like any of these
         thread.note("unanswered_tool_call", judging.unanswered(thread.messages))
-        doubled = judging.doubled(thread.messages)
+        doubled = judging.doubled(thread.messages, is_history=True)
         thread.note("doubled", doubled)
         thread.note("out_of_order", None if doubled else judging.parted(thread.messages))
     thread.story = [Row(turn, after=n or None) for n, turn in enumerate(in_turns(thread.messages))]

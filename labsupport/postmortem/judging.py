@@ -59,10 +59,10 @@ def unanswered(messages: Sequence[Stored], but: int | None = None) -> str | None
     return None
 
 
-def doubled(messages: Sequence[Stored]) -> str | None:
+def doubled(messages: Sequence[Stored], is_history: bool = False) -> str | None:
     if copies := _copies_by_id(messages):
         return f"It holds {counted(copies, 'surplus copy')} of messages, with the same ids."
-    if copies := _copies_of_turns(messages) or _copies_of_replies(messages):
+    if copies := _copies_of_turns(messages, is_history) or _copies_of_replies(messages):
         return f"Turns are stored again, word for word: it holds {counted(copies, 'surplus copy')}."
     if copies := _copies_of_instructions(messages):
         return f"A system message is stored {copies} times. It is added again with each turn."
@@ -84,7 +84,7 @@ def _copies_by_id(messages: Sequence[Stored]) -> int:
     return len(faults.doubled(placed(key for key in keys if questions[key[1]] == 1)))
 
 
-def _copies_of_turns(messages: Sequence[Stored]) -> int:
+def _copies_of_turns(messages: Sequence[Stored], is_history: bool) -> int:
     """Customers repeat themselves too, so only a pattern that a program leaves counts."""
     texts = [message.text for message in messages if message.role == "user"]
     if len(set(texts)) == len(texts) or not (repeats := faults.doubled(placed(texts))):
@@ -98,16 +98,19 @@ def _copies_of_turns(messages: Sequence[Stored]) -> int:
     telling = [set(filter(_is_telling, run)) for run in copied]
     is_unbroken = set(texts[runs[0][0] : runs[-1][-1]]) <= set().union(*copied)
     restarts = [set(run) for run in copied if run[0] == texts[0]]
-    patterns = (
+    patterns = [
         is_unbroken and len(set().union(*telling)) > 1 and len(runs) > 1,  # A A B B
         is_unbroken and len(restarts) > 1 and max(map(len, restarts)) > 1,  # A, A B, A B C
+    ]
+    # In a graph each of these turns is a run, which a customer may have asked for.
+    patterns += is_history * [
         max(map(len, telling)) > 2,  # A B C A B C
         any(  # A A A. With no replies, the model failed and the customer tried again.
             texts[a - 1] == texts[a] == texts[b] and _is_telling(texts[a]) and turns[a][1:]
             for run in runs
             for a, b in pairwise(run)
         ),
-    )
+    ]
     return sum(map(len, runs)) * any(patterns)
 
 
@@ -131,7 +134,8 @@ def _runs_of_copies(turns: list[list[Stored]]) -> list[list[int]]:
 
 
 def _is_a_models(message_id: str | None) -> bool:
-    return bool(message_id) and not UUID.fullmatch(str(message_id))  # a reducer gives a bare UUID
+    """A reducer gives a message a bare UUID, and its constructor one with lc_ before it."""
+    return bool(message_id) and not UUID.fullmatch(str(message_id).removeprefix("lc_"))
 
 
 def _is_telling(text: str) -> bool:

@@ -81,7 +81,8 @@ def from_state(value: Any) -> Stored:
             return _message(value)  # building LangChain's object would take most of a scan's time
         from langchain_core.messages import convert_to_messages
 
-        return _message(vars(convert_to_messages([value])[0]))
+        stored_id = value.get("id") if isinstance(value, dict) else None  # loading makes one up
+        return _message(vars(convert_to_messages([value])[0]) | {"id": stored_id})
     except (ValueError, LookupError, TypeError, AttributeError, NotImplementedError):
         raise Unreadable("holds something among its messages that is no message") from None
 
@@ -93,7 +94,7 @@ def from_history(record: str | bytes) -> Stored:
         fields = json.loads(record)
         if fields.get("version", 1) > 1:  # our snippets write it
             raise Unsupported("has a later version than this release reads")
-        return _message(vars(messages_from_dict([fields])[0]))
+        return _message(vars(messages_from_dict([fields])[0]) | {"id": fields["data"].get("id")})
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise Unreadable("is no message that LangChain can load") from None
 

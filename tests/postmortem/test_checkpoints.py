@@ -54,6 +54,7 @@ def test_it_names_the_damaged_threads_and_no_others(url, saver, durability, monk
     assert [name for name in evidence if "deliberate" in evidence[name]] == ["edited"]
     assert "ConnectionError" in evidence["tool failed"]
     assert "2 dead branches: 3 questions and 3 replies" in evidence["two overlaps"]
+    assert story(url, "tuples") == [("live", None, "yes", "Ok"), ("live", 1, "yes", "Ok")]
     [found] = audit(url, "overlap, then summarised", show_text=True).findings
     assert [m.text for m in found.lost if m.role != "system"] == [f"c {SECRET}", "Noted."]
 
