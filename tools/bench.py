@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import bench_audit
 import bench_hybrid
 import bench_jupyter
 import bench_service
@@ -220,6 +221,10 @@ def hybrid() -> Iterator[Figure]:
     yield Figure("CPU of a hybrid's turn, against agent.py", 4, bench_hybrid.cpu_pairs(ROUNDS))
 
 
+def audit() -> Iterator[Figure]:
+    yield from (Figure(*figure) for figure in bench_audit.figures(ROUNDS))
+
+
 def start() -> Iterator[Figure]:
     first, second = bench_jupyter.starts(ROUNDS)
     yield Figure("Second start to JupyterLab", 1.2, second)
@@ -227,7 +232,7 @@ def start() -> Iterator[Figure]:
 
 
 if __name__ == "__main__":
-    runs = restart, turn, diagnose, grade, growth, service, hybrid, start
+    runs = restart, turn, diagnose, grade, growth, service, hybrid, audit, start
     known = {run.__name__: run for run in runs}
     parser = argparse.ArgumentParser(prog="start.py bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(known)}, or memory")

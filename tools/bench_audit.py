@@ -71,7 +71,7 @@ def seconds(action: Callable[[], object]) -> float:
 
 
 def peak_megabytes(url: str) -> float:
-    """Of what Python allocates during a scan. The libraries, which would hide growth, are loaded."""
+    """What Python allocates in a scan, without the libraries, whose size would hide growth."""
     tracemalloc.start()
     lab.audit(url)
     peak = tracemalloc.get_traced_memory()[1]

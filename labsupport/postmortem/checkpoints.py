@@ -136,8 +136,10 @@ def trees(database: Database, only: str | None) -> Iterator[Tree]:
         return
     page = database.read(partial(_page, database, ">=", ""))
     while page:
-        yield from page
-        page = database.read(partial(_page, database, ">", page[-1].name))
+        last = page[-1].name
+        while page:
+            yield page.pop(0)  # so that what is decoded is freed at once
+        page = database.read(partial(_page, database, ">", last))
 
 
 def _page(database: Database, relation: str, bound: str, query: Query) -> list[Tree]:

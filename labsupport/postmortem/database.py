@@ -106,7 +106,7 @@ def open_sqlite(file: Path) -> Iterator[Database]:
             raise LabError(f"{file} is a folder." if file.is_dir() else f"No such file: {file}")
         with closing(_Sqlite(file.resolve())) as database:
             yield database
-    except (sqlite3.Error, OSError) as error:
+    except (sqlite3.Error, OSError, UnicodeError) as error:
         if getattr(error, "sqlite_errorname", "") == "SQLITE_NOTADB":
             raise LabError(f"{file} is not a SQLite database.") from None
         cause = str(error).partition(" with text ")[0]

@@ -57,7 +57,8 @@ def as_lines(rows: list[Row], show_text: bool, show_times: bool) -> str:
 
 def as_picture(rows: list[Row], show_text: bool, show_times: bool) -> str:
     has_dead = any(row.is_dead for row in rows)
-    cells = ["", "<b>Live branch</b>", "<b>Dead branches</b>" * has_dead]
+    cells = ["<b>Saved (UTC)</b>" * (show_times and any(row.time for row in rows))]
+    cells += ["<b>Live branch</b>", "<b>Dead branches</b>" * has_dead]
     for number, row in enumerate(rows, 1):
         (sign, colour, _), remark = _LOOKS[row.state], _remark(row, number)
         body = "<br>".join(map(escape, _contents(row, show_text)))

@@ -2,10 +2,13 @@
 
 import re
 from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
 
 from labsupport.postmortem import judging
 from labsupport.postmortem.branches import dead_branches, live_line, note_lost_turns
-from labsupport.postmortem.checkpoints import Checkpoint, Tree
+from labsupport.postmortem.checkpoints import PAGE, Checkpoint, Tree, trees
+from labsupport.postmortem.database import Database
 from labsupport.postmortem.records import Unreadable, load
 from labsupport.postmortem.story import story
 from labsupport.postmortem.thread import Thread
@@ -40,21 +43,21 @@ def judge(tree: Tree, with_story: bool) -> Thread:
         if with_story:
             thread.story = story(tree, thread, live, branches)
         record = "A subgraph's newest checkpoint"
-        for space in sorted(filter(None, tree.newest)):
-            own = tree.newest[space]
-            if "messages" in own.record["channel_versions"]:
-                _judge_messages(
-                    thread, own, bool(pause), f"In the memory of the subgraph {space}: "
-                )
+        for space, own in sorted(tree.newest.items()):
+            if space and "messages" in own.record["channel_versions"]:
+                # A tool that hands over to the parent leaves its result there.
+                results = {message.tool_call_id for message in thread.messages}
+                handed_over = all(call.id in results for call in judging.open_calls(own.messages))
+                where = f"In the memory of the subgraph {space}: "
+                _judge_messages(thread, own, bool(pause) or handed_over, where)
     except Unreadable as error:
         thread.note_unreadable(record, error)
     return thread
 
 
-def _judge_messages(thread: Thread, state: Checkpoint, is_paused: bool, where: str) -> None:
-    at_the_end = judging.open_call(state.messages)
-    if evidence := judging.unanswered(state.messages, but=at_the_end if is_paused else None):
-        why = _why_open(state) if at_the_end is not None and not is_paused else ""
+def _judge_messages(thread: Thread, state: Checkpoint, may_be_open: bool, where: str) -> None:
+    if evidence := judging.unanswered(state.messages, but_the_last=may_be_open):
+        why = _why_open(state) if not may_be_open and judging.open_calls(state.messages) else ""
         thread.note("unanswered_tool_call", where + evidence + why)
     if evidence := judging.doubled(state.messages):
         thread.note("doubled", where + evidence)
@@ -83,16 +86,18 @@ def _pause(tree: Tree, state: Checkpoint) -> str | None:
         if older and older < state.id and (found := tree.load(older)):
             parent = found if found.record and found.metadata else None
     if state.source == "update":  # an edit of a paused thread leaves it paused
-        return _pause(tree, parent) if parent and parent.next_nodes else None
+        if parent and (parent.next_nodes == state.next_nodes or judging.open_calls(state.messages)):
+            return _pause(tree, parent)
+        return None
     is_breakpoint = _is_breakpoint(tree, state, parent)
     return BREAKPOINT.format(", ".join(sorted(state.next_nodes))) if is_breakpoint else None
 
 
 def _is_breakpoint(tree: Tree, state: Checkpoint, parent: Checkpoint | None) -> bool:
-    """interrupt_before leaves no row, and nor does a kill. The thread's past may tell which."""
+    """interrupt_before leaves no row, and nor does a kill. Earlier turns may tell which."""
     seen, last = state.record["versions_seen"], state.messages[-1:]
-    if seen.get(INTERRUPT) and not tree.has_had(INTERRUPT, ERROR, RESUME):
-        return True  # it has been resumed before, with nothing else to resume from
+    if _has_passed_a_breakpoint(tree) or state.next_nodes <= _never_run_unasked(tree.database):
+        return True
     if state.next_nodes <= seen.keys() or not last or last[0].role == "user":
         return False  # the node has run without a pause, or the model has yet to answer
     if last[0].role == "assistant" and not last[0].tool_calls:
@@ -101,3 +106,19 @@ def _is_breakpoint(tree: Tree, state: Checkpoint, parent: Checkpoint | None) -> 
     if parent:
         return parent.metadata.get("step", 0) + 1 != state.metadata.get("step")
     return tree.parents[state.id] is None
+
+
+def _has_passed_a_breakpoint(tree: Tree) -> bool:
+    """It has been resumed, with nothing else to resume from."""
+    was_resumed = tree.newest[""].record["versions_seen"].get(INTERRUPT)
+    return bool(was_resumed) and not tree.has_had(INTERRUPT, ERROR, RESUME)
+
+
+@lru_cache(maxsize=1)
+def _never_run_unasked(database: Database) -> set[str]:
+    """The nodes that have run only in threads that passed a breakpoint, in a sample of threads."""
+    ran: dict[bool, set[str]] = {True: set(), False: set()}
+    for tree in islice(trees(database, None), PAGE):
+        with suppress(Unreadable, KeyError):
+            ran[_has_passed_a_breakpoint(tree)].update(tree.newest[""].record["versions_seen"])
+    return ran[True] - ran[False]

@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from itertools import chain, islice
 from typing import Any
 
+from labsupport.errors import LabError
 from labsupport.postmortem import judging
 from labsupport.postmortem.database import Database
 from labsupport.postmortem.records import Unreadable, from_history
@@ -40,7 +41,7 @@ def _is_record(value: Any) -> bool:
     """Tells a history under a name of the user's own from a log or a queue."""
     with suppress(ValueError, TypeError, LookupError, RecursionError):
         fields = json.loads(value)
-        return isinstance(fields["type"], str) and {"content", "type"} <= set(fields["data"])
+        return fields["type"] in ("human", "ai", "system", "tool") and "content" in fields["data"]
     return False
 
 
@@ -70,6 +71,8 @@ def in_table(database: Database, table: str, only: str | None) -> Iterator[Threa
         f"SELECT id, CAST(session_id AS TEXT) FROM {quoted} {{}} ORDER BY id LIMIT {10 * PAGE}"
     )
     page = database.rows(listing.replace("{}", ""))
+    if page and not isinstance(page[0][0], int):
+        raise LabError(f"The ids in the table {quoted} are no numbers, so its order is unknown.")
     while page:
         for row, session in page:
             sessions[session or ""].append(row)
@@ -139,6 +142,10 @@ def _in_keys(client: Any, keys: Iterable[bytes]) -> Iterator[Thread]:
     for page in _pages(keys):
         kinds = {k: kind for k, kind in zip(page, each("TYPE", page), strict=True) if k not in seen}
         lists, jsons = ([k for k in kinds if kinds[k] == kind] for kind in (b"list", DOCUMENT))
+        if any(key.startswith(b"checkpoint:") for key in jsons):
+            raise LabError(
+                "This holds the checkpoints of a RedisSaver, which an audit cannot read."
+            )
         seen.update(lists, jsons)
         ends = zip(lists, each("LINDEX", lists, 0), each("LINDEX", lists, -1), strict=True)
         lists = [key for key, *two in ends if key.startswith(PREFIX) or any(map(_is_record, two))]

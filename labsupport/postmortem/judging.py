@@ -8,11 +8,12 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import groupby, pairwise
+from typing import cast
 
 from labsupport.conversation import faults
 from labsupport.conversation.matching import Said
 from labsupport.conversation.transcript import ModelCall, Turn
-from labsupport.model import Prompt, Reply
+from labsupport.model import Message, Prompt, Reply, ToolCall
 from labsupport.model.refusals import unpaired
 from labsupport.postmortem.records import Stored
 from labsupport.postmortem.thread import counted, in_turns
@@ -43,14 +44,23 @@ def absent(messages: Sequence[Stored], others: Sequence[Stored]) -> list[Stored]
     return [message for message, said in zip(messages, wanted, strict=True) if said in gone]
 
 
-def open_call(messages: Sequence[Stored]) -> int | None:
-    """The place of a call at the very end, which a turn that goes on would still answer."""
-    at = next((at for at in reversed(range(len(messages))) if messages[at].role != "tool"), None)
-    return at if at is not None and unpaired(messages[at:]).get(0) else None
+def _as_prompt(messages: Sequence[Stored]) -> tuple[Message, ...]:
+    return cast(tuple[Message, ...], tuple(messages))
 
 
-def unanswered(messages: Sequence[Stored], but: int | None = None) -> str | None:
-    found = {at: calls for at, calls in unpaired(messages).items() if at != but}
+def _last_but_results(messages: Sequence[Stored]) -> int:
+    return next((at for at in reversed(range(len(messages))) if messages[at].role != "tool"), 0)
+
+
+def open_calls(messages: Sequence[Stored]) -> list[ToolCall]:
+    """The calls at the very end, which a turn that goes on would still answer."""
+    return unpaired(_as_prompt(messages)).get(_last_but_results(messages), [])
+
+
+def unanswered(messages: Sequence[Stored], but_the_last: bool = False) -> str | None:
+    found = unpaired(_as_prompt(messages))
+    if but_the_last:
+        found.pop(_last_but_results(messages), None)
     for at, calls in found.items():
         names = ", ".join(dict.fromkeys(call.name for call in calls))
         what = f"calls {names}, and no result follows" if calls else "is a result with no call"
@@ -62,7 +72,9 @@ def unanswered(messages: Sequence[Stored], but: int | None = None) -> str | None
 def doubled(messages: Sequence[Stored], is_history: bool = False) -> str | None:
     if copies := _copies_by_id(messages):
         return f"It holds {counted(copies, 'surplus copy')} of messages, with the same ids."
-    if copies := _copies_of_turns(messages, is_history) or _copies_of_replies(messages):
+    if copies := _copies_of_turns(messages, is_history) or is_history * _copies_of_replies(
+        messages
+    ):
         return f"Turns are stored again, word for word: it holds {counted(copies, 'surplus copy')}."
     if copies := _copies_of_instructions(messages):
         return f"A system message is stored {copies} times. It is added again with each turn."
@@ -103,14 +115,17 @@ def _copies_of_turns(messages: Sequence[Stored], is_history: bool) -> int:
         is_unbroken and len(restarts) > 1 and max(map(len, restarts)) > 1,  # A, A B, A B C
     ]
     # In a graph each of these turns is a run, which a customer may have asked for.
-    patterns += is_history * [
-        max(map(len, telling)) > 2,  # A B C A B C
-        any(  # A A A. With no replies, the model failed and the customer tried again.
-            texts[a - 1] == texts[a] == texts[b] and _is_telling(texts[a]) and turns[a][1:]
-            for run in runs
-            for a, b in pairwise(run)
-        ),
-    ]
+    patterns += (
+        is_history
+        * [
+            max(map(len, telling)) > 2,  # A B C A B C
+            any(  # A A A. With no replies, the model failed and the customer tried again.
+                texts[a - 1] == texts[a] == texts[b] and _is_telling(texts[a]) and turns[a][1:]
+                for run in runs
+                for a, b in pairwise(run)
+            ),
+        ]
+    )
     return sum(map(len, runs)) * any(patterns)
 
 
@@ -147,13 +162,13 @@ def _copies_of_replies(messages: Sequence[Stored]) -> int:
     replies = (
         b for a, b in pairwise(messages) if a.role == b.role == "assistant" and a.text == b.text
     )
-    copies = sum(bool(reply.text) and not reply.tool_calls for reply in replies)
+    copies = sum(bool(reply.text) and not _is_a_models(reply.id) for reply in replies)
     return copies if copies > 1 else 0
 
 
 def _copies_of_instructions(messages: Sequence[Stored]) -> int:
     def sending(*prompt: Stored) -> Turn:
-        return Turn("\0", "", answer=ModelCall(Prompt(prompt), Reply(""), ""))
+        return Turn("\0", "", answer=ModelCall(Prompt(_as_prompt(prompt)), Reply(""), ""))
 
     system = [message for message in messages if message.role == "system"]
     for first in [*system[:2], *system[-2:]] if system[2:] else ():
@@ -185,6 +200,6 @@ def parted(messages: Sequence[Stored]) -> str | None:
         return None
     first = next(each.order for each in said if each.turn in turns)
     return (
-        f"Another turn stands between a question and its reply, {counted(len(turns), 'time')}, "
-        f"first at message {first + 1}. Most likely two turns saved at once."
+        f"Another turn stands between a question and its reply in {counted(len(turns), 'place')}, "
+        f"from message {first + 1} on. Most likely two turns saved at once."
     )

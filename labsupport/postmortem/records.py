@@ -3,12 +3,11 @@
 import json
 import os
 import zlib
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 from labsupport.errors import LabError
-from labsupport.model import Message, ToolCall
+from labsupport.model import ToolCall
 
 DELTA = object()  # stands for a value that only the graph's own code can rebuild
 _ROLES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool"}
@@ -22,21 +21,24 @@ class Unsupported(Unreadable):
     """Nothing is damaged: the bot stores its state in a way that an audit cannot read."""
 
 
-@dataclass(frozen=True, slots=True)
-class Stored(Message):
-    """Beside the usual roles, there is `summary`."""
+class Stored(NamedTuple):
+    """The fields of a Message, and an id. A tuple, since a scan builds and hashes millions."""
 
-    id: str | None = None
+    role: str  # as a Message's, or: summary
+    text: str
+    tool_calls: tuple[ToolCall, ...]
+    tool_call_id: str | None
+    id: str | None
 
 
 def load(kind: str, data: bytes) -> Any:
     """A value that one of LangGraph's serializers wrote."""
     if str(kind).startswith("pickle"):
         raise Unsupported("is a pickle, and an audit never unpickles")
-    key, is_encrypted = os.environ.get("LANGGRAPH_AES_KEY", ""), "+" in str(kind)
+    key = os.environ.get("LANGGRAPH_AES_KEY", "") if (is_encrypted := "+" in str(kind)) else ""
     if is_encrypted and not (key and kind.endswith("+aes")):
         raise Unsupported("is encrypted, and an audit can decrypt only with LANGGRAPH_AES_KEY set")
-    serializer = _serializer(key * is_encrypted)
+    serializer = _serializer(key)
     try:
         if is_encrypted:
             kind, data = kind.removesuffix("+aes"), serializer.cipher.decrypt("aes", data)
@@ -57,10 +59,10 @@ def _serializer(key: str) -> Any:
     from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
     def fields_only(code: int, data: bytes) -> Any:
-        if code > jsonplus.EXT_NUMPY_ARRAY:
-            return DELTA
-        return ormsgpack.unpackb(data, ext_hook=fields_only, option=ormsgpack.OPT_NON_STR_KEYS)[2]
+        """An object is stored as its module, its class and its fields."""
+        return unpack(data)[2] if code <= jsonplus.EXT_NUMPY_ARRAY else DELTA
 
+    unpack = partial(ormsgpack.unpackb, ext_hook=fields_only, option=ormsgpack.OPT_NON_STR_KEYS)
     plain = jsonplus.JsonPlusSerializer(__unpack_ext_hook__=fields_only)
     try:
         return EncryptedSerializer.from_pycryptodome_aes(plain, key=key.encode()) if key else plain
@@ -107,7 +109,7 @@ def _message(fields: dict[str, Any]) -> Stored:
     if not isinstance(text, str):
         text = "".join(_block_text(block, role) for block in text)
     # A call whose arguments did not parse is sent to the provider like any other.
-    asked = (*(fields.get("tool_calls") or ()), *(fields.get("invalid_tool_calls") or ()))
+    asked = (fields.get("tool_calls") or []) + (fields.get("invalid_tool_calls") or [])
     calls = tuple(ToolCall(c["id"], str(c["name"]), "") for c in asked) if asked else ()
     message = Stored(role, text, calls, fields.get("tool_call_id"), fields.get("id"))
     hash(message)  # a list where an id belongs must fail here, and not end the scan

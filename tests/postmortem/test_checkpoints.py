@@ -9,12 +9,13 @@ import pytest
 from filelock import FileLock
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, SummarizationMiddleware
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langchain_openai import ChatOpenAI
 from langgraph.channels import DeltaChannel
 from langgraph.func import entrypoint
+from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
-from langgraph.types import Command
+from langgraph.types import Command, Send
 
 import one_turn
 from labsupport import LabError, audit
@@ -157,6 +158,14 @@ def test_a_first_breakpoint_is_a_pause_where_no_kill_could_have_left_it(url, sav
     assert kinds(audit(url)) == {"first turn": ["paused"], "later": ["paused"]}
 
 
+def test_other_threads_show_that_a_graph_has_a_breakpoint(url, saver):
+    careful = agent(saver, interrupt_before=["tools"])
+    Talk(careful, "ana", {}).say("hello", "track")
+    Talk(careful, "ben", {}).say("track").send(None)
+    Talk(careful, "cho", {}).say("hello")
+    assert_finds(url, {"ana": ["paused"], "ben": [], "cho": []})
+
+
 @each_durability
 def test_a_subgraph_with_a_memory_of_its_own(url, saver, durability):
     graph, options = chain(saver, agent(True)), {"durability": durability}
@@ -164,6 +173,38 @@ def test_a_subgraph_with_a_memory_of_its_own(url, saver, durability):
     Talk(graph, "paused", options).say("refund")
     Talk(graph, "failed", options).say("broken")
     assert kinds(audit(url)) == {"paused": ["paused"], "failed": ["unanswered_tool_call"]}
+
+
+@each_durability
+def test_other_shapes_of_graph_are_healthy(url, saver, durability):
+    def talk(name, graph):
+        return Talk(graph, name, {"durability": durability})
+
+    def hand_over(state):
+        result = ToolMessage("Over to you.", tool_call_id=state["messages"][-1].tool_calls[0]["id"])
+        update = {"messages": [*state["messages"], result]}
+        return Command(graph=Command.PARENT, goto="node1", update=update)
+
+    reply = lambda _: {"messages": [AIMessage("Ok")]}  # noqa: E731
+    talk("hands over", chain(saver, chain(True, runs.model, hand_over), reply)).say("track")
+    talk("two replies", chain(saver, reply, reply)).say(*"abc")
+    talk("goes to the end", chain(saver, lambda s: Command(goto=END, update=reply(s)))).say(*"ab")
+    fan = StateGraph(MessagesState).add_node("each", reply).add_node("last", reply, defer=True)
+    fan.add_conditional_edges(START, lambda s: [Send("each", s)] * 2).add_edge("each", "last")
+    talk("fans out", fan.compile(saver)).say(*"ab")
+    for name, question in {"mended": "broken", "answered by hand": "refund"}.items():
+        mended = talk(name, agent(saver)).say(question)
+        [call] = mended.state.values["messages"][-1].tool_calls
+        result = {"messages": [ToolMessage("No.", tool_call_id=call["id"])]}
+        mended.graph.update_state(mended.config, result, "tools")
+    stopped = talk("stopped", agent(saver)).say("a")
+    for mode in ("values", "updates"):
+        stream = stopped.graph.stream(
+            {"messages": [mode]}, stopped.config, stream_mode=mode, **stopped.options
+        )
+        next(stream)
+        stream.close()
+        assert audit(url).findings == []
 
 
 def test_an_entrypoint(url, saver):

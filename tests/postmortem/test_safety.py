@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import socket
 import sqlite3
 import subprocess
@@ -187,6 +188,21 @@ def test_the_scan_goes_on_past_a_damaged_blob(real_postgres, damage):
     with psycopg.connect(fill(real_postgres), autocommit=True) as owner:
         owner.execute(f"{damage} WHERE thread_id = 'ben'")
     assert kinds(audit(real_postgres)) == {"ana": ["lost_turn"], "ben": ["unreadable"]}
+
+
+def test_no_changed_byte_ends_the_scan(file):
+    with closing(sqlite3.connect(file)) as connection:
+        connection.execute("PRAGMA synchronous = off")
+        rows = connection.execute("SELECT rowid, checkpoint FROM checkpoints").fetchall()
+        update, chance = "UPDATE checkpoints SET checkpoint = ? WHERE rowid = ?", random.Random(17)
+        for _ in range(40):
+            for row, record in rows:
+                changed = bytearray(record)
+                changed[chance.randrange(len(changed))] = chance.randrange(256)
+                connection.execute(update, (changed, row))
+            connection.commit()
+            assert json.loads(audit(file).to_json())["threads"] == 2
+            assert audit(file, "ana", show_text=True)._repr_html_()
 
 
 def test_encrypted_records_are_named(url, saver):
