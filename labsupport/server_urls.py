@@ -27,7 +27,7 @@ def explained(
             f"{setting[0].upper()}{setting[1:]} must look like {schemes[0]}://"
             "USER:PASSWORD@HOST:PORT/DATABASE, with any @ / ? or # in the password percent-encoded."
         )
-    expected = (*failures, ValueError, TypeError)
+    expected: tuple[type[Exception], ...] = (*failures, ValueError, TypeError)
     try:
         yield
     except expected as error:

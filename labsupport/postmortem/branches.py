@@ -32,6 +32,8 @@ def live_line(tree: Tree, thread: Thread) -> list[str]:
             if not (parent := _before_gap(tree, at, parent, line)):
                 break
         line[at := parent] = None
+    if len(line) == 1 and tree.newest[""].source == "loop":  # prune() also clears the parent's id
+        thread.is_pruned |= sum(message.role == "user" for message in thread.messages) > 1
     return list(reversed(line))
 
 
@@ -39,9 +41,11 @@ def _before_gap(tree: Tree, child: str, gone: str, line: dict[str, None]) -> str
     """Deleting a checkpoint cuts the line. It goes on at the newest older one that fits."""
     for older in sorted((c for c in tree.parents if c < gone and c not in line), reverse=True):
         before, after = (messages_at(tree.load(each)) for each in (older, child))
-        asked = [message for message in before if message.role == "user"][-2:]
-        # A summary takes the oldest questions. Only a branch lacks the last and not the one before.
-        if len(asked) < 2 or absent(asked, after) != asked[1:]:
+        asked = [message for message in before if message.role == "user"]
+        # A summary takes the oldest questions, though it may spare the first. A branch has a newer
+        # question that is gone while an older one is there.
+        gone_since = set(absent(asked, after))
+        if not asked or asked[-1] not in gone_since or gone_since >= set(asked[len(asked) > 2 :]):
             return older
     return None
 
@@ -91,6 +95,8 @@ def _cause(tree: Tree, branch: Branch, live: list[str]) -> str:
         return EITHER
     if rival.id < branch.ids[-1] and rival.source != "fork":
         return OVERLAP
+    if rival.source == "input" and (fork := tree.load(branch.fork)) and fork.next_nodes:
+        return OVERLAP  # it began in the middle of another turn
     if rival.source != "loop":  # it began when the dead branch had ended
         return DELIBERATE
     return OVERLAP if first.source == "input" else EITHER

@@ -153,7 +153,7 @@ def _in_keys(client: Any, keys: Iterable[bytes]) -> Iterator[Thread]:
         for key, newest_first, ttl in whole:
             if newest_first:
                 yield _judge(name_of(key), "lists", reversed(newest_first), ttl)
-        for key, record in zip(jsons, map(_as_text, each("JSON.GET", jsons)), strict=True):
+        for key, record in zip(jsons, each("JSON.GET", jsons, "."), strict=True):
             if _is_record(record) and "session_id" in (fields := json.loads(record)):
                 documents[str(fields["session_id"])].append((fields.get("timestamp", 0), key))
         for key, kind in kinds.items():
@@ -163,10 +163,5 @@ def _in_keys(client: Any, keys: Iterable[bytes]) -> Iterator[Thread]:
                 yield thread
     for session, found in documents.items():
         in_order = [key for _, key in sorted(found)]
-        records = map(_as_text, filter(None, each("JSON.GET", in_order)))
+        records = filter(None, each("JSON.GET", in_order, "."))
         yield _judge(session, "JSON documents", records, client.ttl(in_order[0]))
-
-
-def _as_text(document: Any) -> Any:
-    """Some clients parse what JSON.GET returns."""
-    return document if isinstance(document, bytes | str) else json.dumps(document)

@@ -10,7 +10,7 @@ from labsupport.errors import LabError
 from labsupport.model import ToolCall
 
 DELTA = object()  # stands for a value that only the graph's own code can rebuild
-_ROLES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool"}
+_ROLES = {"human": "user", "ai": "assistant", "system": "system", "developer": "system"}
 
 
 class Unreadable(Exception):
@@ -103,7 +103,7 @@ def from_history(record: str | bytes) -> Stored:
 
 def _message(fields: dict[str, Any]) -> Stored:
     kind, text = fields.get("role") or fields["type"], fields["content"]
-    role = _ROLES.get(kind) or _ROLES.get(kind.removesuffix("MessageChunk").lower(), kind)
+    role = _ROLES.get(kind) or _ROLES.get(name := kind.removesuffix("MessageChunk").lower(), name)
     if fields["additional_kwargs"].get("lc_source") == "summarization":
         role = "summary"
     if not isinstance(text, str):

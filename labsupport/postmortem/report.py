@@ -91,7 +91,8 @@ class Report:
         counts, lines = self._counts, []
         if self.threads and not self._stories:
             share = counts["one_turn"] / self.threads
-            sign = " That many can mean a new id for each request (lesson 06)." * (share > 0.5)
+            is_odd = share > 0.5 and self.threads > 4
+            sign = " That many can mean a new id for each request (lesson 06)." * is_odd
             lines.append(f"Threads with one turn: {counts['one_turn']:,} ({share:.0%}).{sign}")
             sizes = (f"{printable(name)} ({-size:,})" for size, name in self._largest)
             lines.append(f"Largest, in messages: {', '.join(sizes)}.")

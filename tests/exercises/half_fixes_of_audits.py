@@ -31,10 +31,10 @@ HALF_FIXES = {
             "recovery", "never been lost",
             putting_back("[]") | {UPDATE: "agent.update_state(dead[-1].config,"}),
         "only the questions": (
-            "recovery", "still lacked", putting_back("[m for m in new(dead) if m.type == 'human']")),
+            "recovery", "still lacked", putting_back("new(dead)[::2]")),
         "known by their words": (
             "recovery", "still lacked",
-            putting_back("[m for m in new(dead) if m.text not in [x.text for x in held(live).values()]]")),
+            putting_back("[m for m in new(dead) if m.text not in str(held(live))]")),
         "without their ids": (
             "recovery", "more often", putting_back("[(m.type, m.text) for m in new(dead)]")),
         "newest first": ("recovery", "out of order", putting_back("new(dead[::-1])")),

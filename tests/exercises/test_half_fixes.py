@@ -2,7 +2,12 @@
 
 import pytest
 
-from exercises import half_fixes, half_fixes_of_summaries_and_handoffs, half_fixes_of_tool_calls
+from exercises import (
+    half_fixes,
+    half_fixes_of_audits,
+    half_fixes_of_summaries_and_handoffs,
+    half_fixes_of_tool_calls,
+)
 from labsupport.notebook import exercises
 from labsupport.notebook.grading.findings import findings
 from lint_bot_cells import bot_cells
@@ -12,6 +17,7 @@ HALF_FIXES = {
     **half_fixes.HALF_FIXES,
     **half_fixes_of_tool_calls.HALF_FIXES,
     **half_fixes_of_summaries_and_handoffs.HALF_FIXES,
+    **half_fixes_of_audits.HALF_FIXES,
 }
 
 

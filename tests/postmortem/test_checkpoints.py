@@ -246,6 +246,25 @@ def test_a_gap_in_the_line_is_no_branch(url, saver, durability):
     assert [row[2] for row in story(url, "plain")] == list("abdefghijk")
 
 
+def test_a_branch_beside_a_gap_is_still_dead(url, saver):
+    """The winner of the race has been pruned, so the dead branch is the newest thing before it."""
+    talk = Talk(agent(saver), "ana", {"durability": "exit"}).say("a", "b").during("c", "d", "e")
+    winner = talk.state.config["configurable"]["checkpoint_id"]
+    talk.say("f")
+    saver.conn.execute(f"DELETE FROM checkpoints WHERE checkpoint_id = '{winner}'")
+    saver.conn.commit()
+    [found] = audit(url).findings
+    assert "2 questions and 2 replies" in found.evidence
+
+
+def test_a_pruned_store_is_said_to_hide_lost_turns(real_postgres):
+    with runs.saver_at(real_postgres) as saver:
+        Talk(agent(saver), "ana", {}).say("a").during("b", "c")
+        Talk(agent(saver), "ben", {"durability": "exit"}).say("a")
+        saver.prune(["ana"], strategy="keep_latest")
+    assert "Old checkpoints were deleted in 1 thread." in repr(audit(real_postgres))
+
+
 class Deltas(TypedDict):
     messages: Annotated[
         list, DeltaChannel(lambda old, new: old + sum(new, []), snapshot_frequency=4)

@@ -196,7 +196,10 @@ def test_redis_with_other_keys_bad_records_and_ttls(real_redis):
 def test_the_documents_of_langchain_redis(real_redis, monkeypatch):
     """This server has no JSON module, so strings and GET stand in for documents and JSON.GET."""
     send = redis.client.Pipeline.execute_command
-    as_get = lambda self, name, *rest: send(self, name.removeprefix("JSON."), *rest)  # noqa: E731
+
+    def as_get(pipeline, name, key, *rest):
+        return send(pipeline, *(("GET", key) if name == "JSON.GET" else (name, key, *rest)))
+
     monkeypatch.setattr(redis.client.Pipeline, "execute_command", as_get)
     monkeypatch.setattr(histories, "DOCUMENT", b"string")
     client = redis.from_url(real_redis)
