@@ -54,16 +54,19 @@ def load(kind: str, data: bytes) -> Any:
 
 @cache
 def _serializer(key: str) -> Any:
-    import ormsgpack
-    from langgraph.checkpoint.serde import jsonplus
-    from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+    try:
+        import ormsgpack
+        from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+        from langgraph.checkpoint.serde.jsonplus import EXT_NUMPY_ARRAY, JsonPlusSerializer
+    except ImportError:  # it is missing, or too old
+        raise LabError("Reading checkpoints needs: pip install -U langgraph-checkpoint") from None
 
     def fields_only(code: int, data: bytes) -> Any:
         """An object is stored as its module, its class and its fields."""
-        return unpack(data)[2] if code <= jsonplus.EXT_NUMPY_ARRAY else DELTA
+        return unpack(data)[2] if code <= EXT_NUMPY_ARRAY else DELTA
 
     unpack = partial(ormsgpack.unpackb, ext_hook=fields_only, option=ormsgpack.OPT_NON_STR_KEYS)
-    plain = jsonplus.JsonPlusSerializer(__unpack_ext_hook__=fields_only)
+    plain = JsonPlusSerializer(__unpack_ext_hook__=fields_only)
     try:
         return EncryptedSerializer.from_pycryptodome_aes(plain, key=key.encode()) if key else plain
     except ImportError:

@@ -18,6 +18,7 @@ from labsupport.postmortem.thread import Thread
 
 EXPECTED = "Give a SQLite file, or a URL that starts with sqlite:///, postgresql:// or redis://."
 PROGRESS_SECONDS = 2
+_PACKAGES = {"psycopg": '"psycopg[binary]"', "langchain_core": "langchain-core"}
 
 
 def audit(
@@ -52,14 +53,6 @@ def audit(
         cause = unsupported[0].replace("Its", "the first one's", 1)
         raise LabError(f"No thread can be judged: {cause}")
     return report
-
-
-_PACKAGES = {
-    "psycopg": '"psycopg[binary]"',
-    "langchain_core": "langchain-core",
-    "langgraph": "langgraph-checkpoint",
-    "ormsgpack": "langgraph-checkpoint",
-}
 
 
 def _threads(url: str, only: str | None) -> Iterator[Thread]:

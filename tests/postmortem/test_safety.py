@@ -267,4 +267,4 @@ assert callable(labsupport.audit) and not {{"langgraph", "psycopg", "redis"}} & 
 sys.modules["langgraph"] = None
 sys.exit(labsupport.cli.main(["audit", {str(file)!r}]))"""
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert done.returncode == 2 and "pip install langgraph-checkpoint" in done.stderr
+    assert done.returncode == 2 and "pip install -U langgraph-checkpoint" in done.stderr
