@@ -11,7 +11,6 @@ from labsupport.checks.trial import Trial
 from labsupport.conversation.transcript import Look, Transcript, Turn
 from labsupport.errors import LabError
 from labsupport.markup import prose
-from labsupport.panes import drawing
 
 _HEAD = """<!doctype html>
 <html lang="en"><meta charset="utf-8">
@@ -38,6 +37,8 @@ def require_writable(file: Location) -> None:
 
 def panes(trial: Trial, shown: TaggedTurn) -> str:
     """The session of this turn, up to it. Call it while the bot still runs."""
+    from labsupport.panes import drawing  # a run with no page starts its bot sooner without it
+
     events = trial.engine.transcript.events
     at, talk = events.index(shown), [t for t in trial.turns if t.session == shown.session]
     heard = {tag for turn in talk for tag in turn.tags}
