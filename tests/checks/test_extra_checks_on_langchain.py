@@ -163,6 +163,31 @@ def test_an_interrupt_that_a_tool_swallows_is_no_pause(write_bot, around, is_pau
     assert ("paused" in check.evidence) == is_paused
 
 
+def test_a_structured_reply_is_still_given_when_it_is_asked_for_as_a_call(write_bot):
+    bot = write_bot("""
+        from langchain.agents import create_agent
+        from langchain.agents.structured_output import ToolStrategy
+        from langgraph.checkpoint.memory import InMemorySaver
+        from pydantic import BaseModel
+
+        class Answer(BaseModel):
+            text: str
+
+        def track(order: str) -> str:
+            "Say where an order is."
+            return "At the depot."
+
+        form, saver = ToolStrategy(Answer), InMemorySaver()
+        agent = create_agent("openai:gpt-4o", [track], response_format=form, checkpointer=saver)
+
+        def chat(s, text):
+            state = agent.invoke({"messages": [text]}, {"configurable": {"thread_id": s}})
+            return state["structured_response"].text
+        """)
+    report = diagnose(bot, only=["recall", "structure", "text", "tools"], tool="track")
+    assert [check.status for check in report.checks] == ["pass"] * 4, report
+
+
 def test_the_recommended_agent_passes_all_with_a_tool_and_an_approval(tmp_path):
     folder = shutil.copytree(SNIPPETS, tmp_path / "bot", ignore=shutil.ignore_patterns("*.db*"))
     source = (folder / "agent.py").read_text(encoding="utf-8")

@@ -21,7 +21,9 @@ def is_tool(name: str, fields: list[str]) -> bool:
             if each.__name__ == name and set(fields) <= set(inspect.signature(each).parameters):
                 return True
         elif tool in type(each).__mro__ and vars(each).get("name") == name:
-            return True
+            # create_agent wraps the schema of its reply in a tool that has no function.
+            if getattr(each, "func", True) or getattr(each, "coroutine", None):
+                return True
     return False
 
 
