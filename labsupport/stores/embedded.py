@@ -17,6 +17,9 @@ class _PatientWriter:
         self._connection = connection
 
     def write(self, data: bytes) -> None:
+        # It also sends a value as one line, and an async client reads no line over 64 kB.
+        if data.startswith(b"+") and len(data) > 1000:
+            data = b"$%d\r\n%s" % (len(data) - 3, data[1:])
         rest = memoryview(data)
         while rest:
             select.select([], [self._connection], [])

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -9,6 +10,7 @@ import redis
 
 from labsupport.errors import LabError
 from labsupport.stores import PostgresServer, RedisServer
+from labsupport.stores.embedded import EmbeddedRedis
 from real_servers import start_or_skip
 
 PARENT = """
@@ -75,3 +77,11 @@ def test_a_missing_program_is_named(kind, monkeypatch):
     assert not kind.available()
     with pytest.raises(LabError, match=f"not-installed is not on the PATH. Install {kind.package}"):
         kind()
+
+
+@pytest.mark.asyncio
+async def test_an_async_client_reads_a_long_value_from_the_embedded_redis():
+    with closing(EmbeddedRedis()) as server:
+        async with redis.asyncio.from_url(server.url) as client:
+            await client.set("history", value := b"x" * 500_000)
+            assert await client.get("history") == value
