@@ -12,8 +12,11 @@ def read(file: Path, name: str) -> tuple[str, str, list[Path]]:
     """The graph's name, its FILE:NAME or package.module:NAME, and the project's folders."""
     try:
         settings = json.loads(file.read_bytes())
-    except (OSError, ValueError) as error:
-        raise LabError(f"Cannot read {file.name}: {error}") from None
+    except OSError as error:
+        raise LabError(f"Cannot read {file.name}: {error.strerror}") from None
+    except ValueError as error:
+        hint = "JSON allows no comment, and no comma after the last item."
+        raise LabError(f"{file.name} is not JSON: {error}. {hint}") from None
     graphs = settings.get("graphs") if isinstance(settings, dict) else None
     if not graphs or not isinstance(graphs, dict):
         raise LabError(f'{file.name} lists no "graphs".')

@@ -93,7 +93,7 @@ def test_a_field_with_no_default_is_asked_for_and_can_be_given(write_bot):
 @pytest.mark.parametrize(
     ("content", "name", "message"),
     [
-        ('{"graphs": {"a": "x.py:g",}}', "", "Cannot read langgraph.json"),
+        ('{"graphs": {"a": "x.py:g",}}', "", "langgraph.json is not JSON.*no comma"),
         ("[]", "", 'lists no "graphs"'),
         ('{"graphs": {"a": "x.py:g", "b": "y.py:g"}}', "", "several graphs: a, b"),
         ('{"graphs": {"a": "x.py:g"}}', ":b", "no graph 'b'. It has: a"),
