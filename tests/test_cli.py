@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 from importlib.metadata import distribution
+from pathlib import Path
 
 import psutil
 import pytest
@@ -46,7 +47,10 @@ def test_exit_codes(bot, capsys):
     assert main(["diagnose", str(bot), "--only", "recall", "--only", "isolation"]) == 1
     assert "FAIL  isolation" in (shown := capsys.readouterr().out) and "07_whose" in shown
     assert main(["diagnose", "gone.py", "--json"]) == 2
-    assert capsys.readouterr() == ("", "labsupport: No such file: gone.py\n")
+    assert capsys.readouterr() == (
+        "",
+        f"labsupport: No such file: gone.py. Looked in {Path.cwd()}\n",
+    )
 
 
 @pytest.mark.parametrize("arguments", [[], ["diagnose"], ["diagnose", "bot.py", "--jsno"]])
