@@ -8,6 +8,7 @@ import tracemalloc
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -79,20 +80,19 @@ def peak_megabytes(url: str) -> float:
     return peak / 1e6
 
 
-def measure(url: str, rounds: int) -> Iterator[tuple[str, float, Pairs, str]]:
-    def stories() -> list[float]:
-        return [seconds(lambda: lab.audit(url, "0")) for _ in range(3 * rounds)]
-
-    with saver_at(url) as saver:
-        run_threads(saver)
-        copy_threads(saver.conn, range(1, THREADS // REAL // 10))
-        lab.audit(url)
-        few_stories, few_peak = stories(), peak_megabytes(url)
-        copy_threads(saver.conn, range(THREADS // REAL // 10, THREADS // REAL))
+def measure(url: str, small_url: str, rounds: int) -> Iterator[tuple[str, float, Pairs, str]]:
+    with saver_at(url) as saver, saver_at(small_url) as small:
+        for each, threads in ((small, THREADS // 10), (saver, THREADS)):
+            run_threads(each)
+            copy_threads(each.conn, range(1, threads // REAL))
         report = lab.audit(url)
         if (report.threads, len(report.findings)) != (THREADS, THREADS // REAL):
             sys.exit(f"The audit is wrong, so its speed means nothing:\n{report}")
-        yield "story at 10x the threads", 1.5, list(zip(stories(), few_stories, strict=True)), "s"
+        # In turns, since a story takes milliseconds and the machine's speed drifts.
+        large_story, small_story = (partial(lab.audit, each, "0") for each in (url, small_url))
+        stories = [(seconds(large_story), seconds(small_story)) for _ in range(3 * rounds)]
+        yield "story at 10x the threads", 1.5, stories, "s"
+        few_peak = peak_megabytes(small_url)
         yield "memory at 10x the threads", 1.5, [(peak_megabytes(url), few_peak)], "MB"
         listing = seconds(lambda: deque(saver.list(None), maxlen=0))  # once, as it takes minutes
         scans = [(seconds(lambda: lab.audit(url)), listing) for _ in range(rounds)]
@@ -101,9 +101,11 @@ def measure(url: str, rounds: int) -> Iterator[tuple[str, float, Pairs, str]]:
 
 def figures(rounds: int) -> Iterator[tuple[str, float, Pairs, str]]:
     with ExitStack() as stack:
-        stores = {"SQLite": str(Path(stack.enter_context(tempfile.TemporaryDirectory()), "bot.db"))}
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        stores = {"SQLite": (str(folder / "large.db"), str(folder / "small.db"))}
         if PostgresServer.available():
-            stores["PostgreSQL"] = stack.enter_context(PostgresServer()).new_url()
-        for name, url in stores.items():
-            for what, target, pairs, unit in measure(url, rounds):
+            server = stack.enter_context(PostgresServer())
+            stores["PostgreSQL"] = server.new_url(), server.new_url()
+        for name, urls in stores.items():
+            for what, target, pairs, unit in measure(*urls, rounds):
                 yield f"{name}: {what}", target, pairs, unit

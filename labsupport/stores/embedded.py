@@ -2,10 +2,10 @@
 
 import select
 import socket
+import threading
 from contextlib import suppress
+from socketserver import BaseRequestHandler, ThreadingTCPServer
 from typing import Any
-
-from fakeredis import TcpFakeServer
 
 from labsupport.serving import serve_in_background
 
@@ -30,19 +30,42 @@ class _PatientWriter:
         pass
 
 
+class _Door(ThreadingTCPServer):
+    """Imports fakeredis for its first client. That is slow, and most bots never connect."""
+
+    request_queue_size = 128
+
+    def __init__(self) -> None:
+        self._opening = threading.Lock()
+        self._fake: Any = None
+        super().__init__(("127.0.0.1", 0), BaseRequestHandler)
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        with self._opening:
+            fake = self._fake = self._fake or _fake_server()
+        fake.finish_request(request, client_address)
+
+
+def _fake_server() -> Any:
+    from fakeredis import TcpFakeServer
+
+    server = TcpFakeServer(("127.0.0.1", 0), bind_and_activate=False)
+    server.socket.close()  # its clients come through the door
+    stock: Any = server.RequestHandlerClass
+
+    class Handler(stock):
+        disable_nagle_algorithm = True  # else a pipeline waits 40 ms for its second reply
+
+        def setup(self) -> None:
+            super().setup()
+            self.writer.writer = _PatientWriter(self.connection)
+
+    server.RequestHandlerClass = Handler
+    return server
+
+
 class EmbeddedRedis:
     def __init__(self) -> None:
-        self._server = TcpFakeServer(("127.0.0.1", 0))
-        self._server.socket.listen(128)
-        stock: Any = self._server.RequestHandlerClass
-
-        class Handler(stock):
-            disable_nagle_algorithm = True  # else a pipeline waits 40 ms for its second reply
-
-            def setup(self) -> None:
-                super().setup()
-                self.writer.writer = _PatientWriter(self.connection)
-
-        self._server.RequestHandlerClass = Handler
-        self.url = f"redis://127.0.0.1:{self._server.server_address[1]}/0"
-        self.close = serve_in_background(self._server)
+        door = _Door()
+        self.url = f"redis://127.0.0.1:{door.server_address[1]}/0"
+        self.close = serve_in_background(door)

@@ -7,12 +7,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
-import redis
-
 from labsupport.errors import LabError
 from labsupport.server_urls import explained
 from labsupport.stores.embedded import EmbeddedRedis
-from labsupport.stores.own_keys import OwnKeys
 from labsupport.stores.servers import PostgresServer, RedisServer
 
 
@@ -34,6 +31,10 @@ class Stores:
 
     def _open_redis(self, url: str | None, real: bool) -> str:
         if url:
+            import redis  # slow to import, and a diagnosis does without it
+
+            from labsupport.stores.own_keys import OwnKeys
+
             with explained("LAB_REDIS_URL", url, ("redis", "rediss", "unix"), redis.RedisError):
                 self.redis_url = self._use(OwnKeys(url))
             return "the lab's own keys at LAB_REDIS_URL"

@@ -20,11 +20,14 @@ def is_tool(name: str, fields: list[str]) -> bool:
         if type(each) is FunctionType:
             if each.__name__ == name and set(fields) <= set(inspect.signature(each).parameters):
                 return True
-        elif tool in type(each).__mro__ and vars(each).get("name") == name:
-            # create_agent wraps the schema of its reply in a tool that has no function.
-            if getattr(each, "func", True) or getattr(each, "coroutine", None):
-                return True
+        elif tool in type(each).__mro__ and vars(each).get("name") == name and _has_code(each):
+            return True
     return False
+
+
+def _has_code(tool: Any) -> bool:
+    """create_agent wraps the schema of its reply in a tool that has no function."""
+    return bool(getattr(tool, "func", True) or getattr(tool, "coroutine", None))
 
 
 class Clues:
