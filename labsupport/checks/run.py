@@ -51,17 +51,15 @@ def diagnose(
     The options are those of `labsupport diagnose`. Raises LabError when there is no verdict.
     """
     plan = Plan(
-        *(
-            bot,
-            select(only, skip, all),
-            turns,
-            timeout,
-            python,
-            cwd,
-            redis_url,
-            database_url,
-            allow,
-        ),
+        bot,
+        checks=select(only, skip, all),
+        turns=turns,
+        timeout=timeout,
+        python=python,
+        cwd=cwd,
+        redis_url=redis_url,
+        database_url=database_url,
+        allow=allow,
         tools=read_tools(tool),
         context_tokens=context_tokens,
         hosted=hosted,

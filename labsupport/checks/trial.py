@@ -109,17 +109,18 @@ class Trial:
 
     def plant_through_tools(self, session: str, user: str) -> list[TaggedTurn]:
         """Give each named tool a fact, and then ask for it."""
+
+        def said(turn: TaggedTurn) -> TaggedTurn:
+            turn.user = user
+            return self.say(turn)
+
         turns = []
         for name in self.plan.tools:
             turns.append(self.use_tool(name, session, user=user))
             if turns[-1].paused is not None:
-                turns.append(self.script.bare("yes", session))
-                turns[-1].user = user
-                self.say(turns[-1])
-        for told in turns[:1]:
-            turns.append(self.script.question(told))
-            turns[-1].user = user
-            self.say(turns[-1])
+                turns.append(said(self.script.bare("yes", session)))
+        if turns:
+            turns.append(said(self.script.question(turns[0])))
         return turns
 
     def keeps_a_fact_for(self, turns: int) -> bool:
