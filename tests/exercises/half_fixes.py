@@ -158,7 +158,10 @@ HALF_FIXES = {
     },
     "10": {
         "a filter in the config": ("isolation", "unrelated ids", {'"metadata"': '"filter"'}),
-        "filters after the search": ("conversation", "Other customers", {
+        "filters 50 results after the search": ("crowding", "Other customers", {
+            '"k": 8': '"k": 50',
+            SEARCH: "[n for n in retriever.invoke(text) if n.metadata['user_id'] == user_id][:8]"}),
+        "filters after the search": ("crowding", "Other customers", {
             SEARCH: "[n for n in retriever.invoke(text) if n.metadata['user_id'] == user_id]"}),
         "no search": ("retention", "lacked it", {SEARCH: "[]"}),
         "all of the customer's notes": ("prompt size", "400 tokens", {
