@@ -1,6 +1,7 @@
 """Set up Amnesia Lab in .venv, once, and run it.
 
-python3 start.py [JUPYTERLAB OPTIONS]     open the first lesson
+python3 start.py [JUPYTERLAB OPTIONS]     open your copy of the lessons, in amnesia-lab/
+python3 start.py --originals [OPTIONS]    open the repository's own lessons, to contribute
 python3 start.py test [PYTEST OPTIONS]    run every test
 python3 start.py bench [OPTIONS]          run the benchmark
 """
@@ -18,8 +19,9 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import sysconfig
 
-OLDEST, NEWEST = (3, 11), (3, 14)
+OLDEST, NEWEST = (3, 11), (3, 15)
 ROOT = os.path.dirname(os.path.realpath(__file__))
 VENV = os.path.join(ROOT, ".venv")
 SCRIPTS = os.path.join(VENV, "Scripts" if os.name == "nt" else "bin")
@@ -43,6 +45,11 @@ def main(args):
     if not OLDEST <= sys.version_info[:2] <= NEWEST:
         sentence = "Amnesia Lab needs Python %d.%d to %d.%d, and this is Python %d.%d."
         sys.exit(sentence % (OLDEST + NEWEST + sys.version_info[:2]))
+    if sysconfig.get_platform() == "win-arm64":
+        sys.exit(
+            "tiktoken and sqlite-vec, which LangChain needs, have no build for this ARM64 Python. "
+            "Install the x64 build of Python, which Windows 11 on ARM also runs, and use that."
+        )
     if args[:1] in (["-h"], ["--help"]):
         print(__doc__)
         return 0

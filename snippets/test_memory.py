@@ -83,7 +83,7 @@ class Model(BaseHTTPRequestHandler):
 
 WORKER = """
 import asyncio, importlib, inspect, json, os, sys
-done, sys.stdout, loop = sys.stdout, sys.stderr, asyncio.new_event_loop()
+done, sys.stdout, loop = sys.stdout, sys.stderr, asyncio.SelectorEventLoop()
 chat = importlib.import_module(os.environ.get("BOT", "agent")).chat
 for line in sys.stdin:
     if inspect.isawaitable(reply := chat(*json.loads(line))):

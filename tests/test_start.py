@@ -141,12 +141,18 @@ def test_tools_that_cannot_be_installed_leave_the_lab_working(tmp_path, monkeypa
     assert calls[2:] == [(calls[1][0], True)]
 
 
-@pytest.mark.parametrize("version", [(3, 10, 13), (3, 15, 0)])
+@pytest.mark.parametrize("version", [(3, 10, 13), (3, 16, 0)])
 def test_a_python_out_of_range_gets_one_sentence(monkeypatch, version):
     monkeypatch.setattr(sys, "version_info", version)
-    sentence = f"^Amnesia Lab needs Python 3.11 to 3.14, and this is Python 3.{version[1]}.$"
+    sentence = f"^Amnesia Lab needs Python 3.11 to 3.15, and this is Python 3.{version[1]}.$"
     with pytest.raises(SystemExit, match=sentence):
         start.main(["--help"])
+
+
+def test_a_python_built_for_windows_on_arm_is_told_which_one_works(monkeypatch):
+    monkeypatch.setattr(start.sysconfig, "get_platform", lambda: "win-arm64")
+    with pytest.raises(SystemExit, match="Install the x64 build of Python"):
+        start.main([])
 
 
 def test_an_old_python_can_parse_it():

@@ -153,9 +153,13 @@ class BotProcess:
             for line in lines:
                 if not line.endswith(b"\n"):
                     break  # killed in mid-answer
-                if not line.startswith((b'{"id"', b'{"refused"')):
+                if not line.startswith((b'{"id"', b'{"refused"', b'{"pid"')):
                     continue  # printed while the interpreter started, before the worker ran
                 message = json.loads(line)
+                if "pid" in message:
+                    # A Windows venv's python.exe is a launcher, and the worker is its child.
+                    self.pid = message["pid"]
+                    continue
                 if "refused" in message:
                     self.refused = Refusal(message["refused"], message["by_model_client"])
                     self._death = self.refused.message(in_lesson=True)

@@ -1,7 +1,6 @@
 """Which model answers in the lessons: the offline one, or a real one when the user asks."""
 
 import os
-import ssl
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
@@ -79,6 +78,9 @@ class _RealModel:
     def _post(self, request: Json) -> Reply:
         import httpx  # the offline lab does not pay for it
 
+        # httpx brings its own certificates, since python.org's build for macOS has none.
+        certificates = httpx.create_ssl_context()
+        certificates.load_default_certs()
         try:
             response = httpx.post(
                 self.url,
@@ -86,7 +88,7 @@ class _RealModel:
                 headers={"Authorization": f"Bearer {self.key}"} if self.key else {},
                 timeout=httpx.Timeout(REPLY_SECONDS, connect=10),
                 trust_env=False,  # no proxy and no .netrc
-                verify=ssl.create_default_context(),
+                verify=certificates,
             )
         except httpx.ReadTimeout:
             raise self._error(504, f"gave no reply within {REPLY_SECONDS} seconds.") from None

@@ -1,6 +1,7 @@
 import json
 import os
 import socket
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -187,3 +188,16 @@ def test_a_bad_setting_is_named_and_not_repeated(upstream, monkeypatch, name, va
     with pytest.raises(LabError, match=name) as error:
         chosen_model()
     assert KEY not in str(error.value)
+
+
+def test_a_python_without_certificates_still_has_some(upstream, monkeypatch):
+    """python.org's build for macOS finds none in OpenSSL's default places."""
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(ssl.SSLContext, "set_default_verify_paths", lambda _: None)
+    post, given = httpx.post, {}
+    monkeypatch.setattr(httpx, "post", lambda url, **how: given.update(how) or post(url, **how))
+    upstream.answers.append(completion(content="Hi."))
+    assert chosen_model().respond(HELLO).text == "Hi."
+    assert given["verify"].verify_mode == ssl.CERT_REQUIRED
+    assert given["verify"].cert_store_stats()["x509_ca"] > 50

@@ -39,6 +39,7 @@ def install(reach: Check, look_up: Check) -> None:
     after_import("psycopg", partial(_psycopg, reach_postgres))
     after_import("psycopg2", partial(_psycopg2, reach_postgres))
     after_import("uvloop", partial(_uvloop, reach, look_up))
+    after_import("asyncio.windows_events", partial(_proactor, reach))
 
 
 def _checked(function: Any, check: Check) -> Any:
@@ -87,3 +88,14 @@ def _uvloop(reach: Check, look_up: Check, uvloop: Any) -> None:
     }
     for method, check in checks.items():
         setattr(uvloop.Loop, method, _checked(getattr(uvloop.Loop, method), check))
+
+
+def _proactor(reach: Check, windows_events: Any) -> None:
+    """The default loop of Windows connects through `_overlapped`, which raises no audit event."""
+    checks: dict[str, Check] = {
+        "connect": lambda _, conn, address: reach(address),
+        "sendto": lambda _, conn, buf, flags=0, addr=None: reach(addr),
+    }
+    proactor = windows_events.IocpProactor
+    for method, check in checks.items():
+        setattr(proactor, method, _checked(getattr(proactor, method), check))

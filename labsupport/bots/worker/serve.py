@@ -50,7 +50,8 @@ class Worker:
         self._main_queue: queue.SimpleQueue[Request] = queue.SimpleQueue()
         self._main_is_busy = False
         # One loop for the life of the process: ChatOpenAI shares one async client.
-        self._loop = asyncio.new_event_loop()
+        # It is a selector loop because async psycopg refuses the default loop of Windows.
+        self._loop = asyncio.SelectorEventLoop()
         self._starting_loop = threading.Lock()
         self._is_async = False
         self._folders: list[str] = []
@@ -61,6 +62,7 @@ class Worker:
 
     def run(self) -> None:
         """Serve on the thread that loads the bot: SQLite connections are tied to it."""
+        self._send({"pid": os.getpid()})
         deprecations.hide_legacy_notices()
         _start(self._listen)
         while not self._is_async:
