@@ -8,6 +8,8 @@ from pathlib import Path
 from labsupport.errors import LabError
 
 DEFAULT_FOLDER = "amnesia-lab"
+FOLDERS = ("notebooks", "snippets", "docs")
+_TOP_FILES = ("README.md", "LICENSE", "constraints.txt")
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the lab inside the package. A checkout has it beside the package.
 SOURCE = _PACKAGE / "_lab" if (_PACKAGE / "_lab").is_dir() else _PACKAGE.parent
@@ -37,28 +39,39 @@ def explaining_light_install(what: str) -> Iterator[None]:
         raise needs_whole_lab(what, str(error.name).partition(".")[0]) from None
 
 
+def is_hidden(name: str) -> bool:
+    return any(part.startswith((".", "__pycache__")) for part in name.split("/"))
+
+
+def is_lab_file(name: str) -> bool:
+    """Whether a relative name can be one of the lab's: no cache, and no copy kept beside a file."""
+    folder, _, rest = name.partition("/")
+    is_beside = Path(name).match("*.mine*.*") or Path(name).match("*.new*.*")
+    is_inside = name in _TOP_FILES or (folder in FOLDERS and bool(rest) and not rest.endswith("/"))
+    return is_inside and not is_hidden(name) and not is_beside
+
+
 def lab_files(lab: Path) -> dict[str, Path]:
-    """A lab's files by relative name, without caches and the copies kept beside a file."""
-    paths = [lab / name for name in ("README.md", "LICENSE", "constraints.txt")]
-    for folder in ("notebooks", "snippets", "docs"):
+    """The files in a lab's folders, by relative name. A learner's own are among them."""
+    paths = [lab / name for name in _TOP_FILES]
+    for folder in FOLDERS:
         paths += sorted((lab / folder).rglob("*"))
-    return {
-        path.relative_to(lab).as_posix(): path
-        for path in paths
-        if path.is_file()
-        and not any(part.startswith((".", "__pycache__")) for part in path.relative_to(lab).parts)
-        and not (path.match("*.mine*.*") or path.match("*.new*.*"))
-    }
+    named = {path.relative_to(lab).as_posix(): path for path in paths if path.is_file()}
+    return {name: path for name, path in named.items() if is_lab_file(name)}
 
 
-def shipped_files() -> dict[str, Path]:
-    """All that a learner's folder gets: the lab, and the settings that let pytest run it."""
-    settings = _PACKAGE / "commands" / "folder"
-    return lab_files(SOURCE) | {name: settings / name for name in ("conftest.py", "pytest.ini")}
+def pytest_settings() -> dict[str, Path]:
+    """What a copy gets beside the lab, so that pytest runs its notebooks."""
+    return {name: _PACKAGE / "commands/folder" / name for name in ("conftest.py", "pytest.ini")}
 
 
 def is_checkout(lab: Path) -> bool:
     return (lab / "start.py").is_file() and (lab / "labsupport").is_dir()
+
+
+def clone_of(lab: Path) -> Path | None:
+    """The checkout that keeps `lab` as its learner's copy."""
+    return lab.parent if lab.name == DEFAULT_FOLDER and is_checkout(lab.parent) else None
 
 
 def find_lab() -> Path | None:
@@ -72,6 +85,12 @@ def require_lab() -> Path:
     if lab := find_lab():
         return lab
     raise LabError(f"{Path.cwd()} is not in a lab. Go to yours, or make one: labsupport start")
+
+
+def learners_lab() -> Path:
+    """The lab that the user is in. In a checkout, that is their copy once they have one."""
+    lab = require_lab()
+    return lab / DEFAULT_FOLDER if is_checkout(lab) and (lab / DEFAULT_FOLDER).is_dir() else lab
 
 
 def git(checkout: Path, *args: str) -> bytes | None:

@@ -23,8 +23,9 @@ LAYERS = [
     "commands",
     "cli",
 ]
-JUPYTER = {"IPython", "ipywidgets", "jupyterlab", "jupyter_server", "nbconvert", "nbformat"}
-NEED_JUPYTER = ("notebook/", "commands/jupyter.py", "commands/export.py")
+JUPYTER = {"IPython", "anywidget", "ipywidgets", "jupyterlab", "nbconvert", "nbformat"}
+JUPYTER |= {"jupyter_server", "jupyter_server_terminals"}
+NEED_JUPYTER = ("notebook/", "commands/jupyter.py", "commands/terminals.py", "commands/export")
 FILES = [file.relative_to(PACKAGE).as_posix() for file in sorted(PACKAGE.rglob("*.py"))]
 
 

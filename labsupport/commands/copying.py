@@ -3,61 +3,66 @@
 import hashlib
 import json
 import os
+from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 
 from labsupport import content
+from labsupport.commands.originals import originals_for
 from labsupport.errors import LabError
 
 MANIFEST = ".amnesia-lab.json"
+_IF_OPEN = (
+    "If it is open in JupyterLab with unsaved edits, save them first (choose Overwrite), and reset "
+    "again.\nThen choose File > Reload Notebook from Disk."
+)
 
 
-def update(lab: Path) -> list[str]:
-    """Bring `lab` up to this release. Returns what the learner should be told."""
+def update(lab: Path, released: Mapping[str, bytes] | None = None) -> list[str]:
+    """Bring `lab` up to these files, or to the package's. Returns what to tell the learner."""
+    files = content.pytest_settings() | ({} if released else content.lab_files(content.SOURCE))
+    shipped = {**(released or {}), **{name: path.read_bytes() for name, path in files.items()}}
     copied = _read_manifest(lab)
     notes = [] if copied else [f"The lab is in {lab}"]
     manifest = {}
-    for name, source in content.shipped_files().items():
-        path, data = lab / name, source.read_bytes()
-        new = manifest[name] = {"bytes": _hash(data), "text": _fingerprint(name, data)}
+    for name, data in shipped.items():
+        path = lab / name
+        new = manifest[name] = {"bytes": _hash(data), "text": fingerprint(name, data)}
         old = copied.get(name, {})
         if not path.exists():
-            _write(path, data)
+            write(path, data)
         elif new == old:
             continue
-        elif _fingerprint(name, path.read_bytes()) in (old.get("text"), new["text"]):
-            _write(path, data)
+        elif fingerprint(name, path.read_bytes()) in (old.get("text"), new["text"]):
+            write(path, data)
         elif new["text"] != old.get("text"):
-            beside = _write_beside(path, "new", data)
+            beside = write_beside(path, "new", data)
             notes.append(f"Kept your {name}. This release's is beside it: {beside.name}")
     for name, path in content.lab_files(lab).items():
         dropped = name in copied and name not in manifest
-        if dropped and _fingerprint(name, path.read_bytes()) == copied[name].get("text"):
+        if dropped and fingerprint(name, path.read_bytes()) == copied[name].get("text"):
             path.unlink(missing_ok=True)
-    _write(lab / MANIFEST, json.dumps({"version": 1, "files": manifest}, indent=1).encode())
+    write(lab / MANIFEST, json.dumps({"version": 1, "files": manifest}, indent=1).encode())
     return notes
 
 
 def reset(lab: Path, lesson: str) -> str:
     """Restore one notebook. Returns what the learner should be told."""
-    checkout = content.is_checkout(lab)
-    if checkout:
-        listed = content.git(lab, "ls-tree", "-rz", "--name-only", "HEAD", "notebooks")
-        if not listed:
-            raise LabError(f"The original lessons come from git, which cannot read them in {lab}.")
-        name = _notebook_called(lesson, os.fsdecode(listed).split("\0"))
-        original = content.git(lab, "show", f"HEAD:./{name}")
-    else:
-        shipped = content.shipped_files()
-        name = _notebook_called(lesson, list(shipped))
-        original = shipped[name].read_bytes()
-    if not original:
-        raise LabError(f"The original of {name} cannot be read.")
-    path, note = lab / name, f"Restored {name}."
-    if path.exists() and _fingerprint(name, path.read_bytes()) != _fingerprint(name, original):
-        note += f" Your copy is beside it: {_write_beside(path, 'mine', path.read_bytes()).name}"
-    _write(path, original)
-    return f"{note}\nIf it is open in JupyterLab, choose File > Reload Notebook from Disk."
+    if content.is_checkout(lab) and not content.git(lab, "ls-files", "start.py"):
+        raise LabError(
+            f"{lab} has no git to take the original from. Run `python3 start.py`, and work in the "
+            "copy that it opens."
+        )
+    released = originals_for(lab)
+    name = _notebook_called(lesson, list(released))
+    path, original = lab / name, released[name]
+    note = f"Restored {path}"
+    if path.exists() and fingerprint(name, path.read_bytes()) != fingerprint(name, original):
+        note += f"\nYour copy is beside it: {write_beside(path, 'mine', path.read_bytes()).name}"
+    elif path.exists():
+        note += "\nThe saved file had no edits, so no copy of it was kept."
+    write(path, original)
+    return f"{note}\n{_IF_OPEN}"
 
 
 def _notebook_called(lesson: str, names: list[str]) -> str:
@@ -75,7 +80,7 @@ def _notebook_called(lesson: str, names: list[str]) -> str:
     return found[0]
 
 
-def _fingerprint(name: str, data: bytes) -> str:
+def fingerprint(name: str, data: bytes) -> str:
     """A hash of what a person wrote. Running a notebook, which can add an empty cell, keeps it."""
     if name.endswith(".ipynb"):
         try:
@@ -101,14 +106,14 @@ def _read_manifest(lab: Path) -> dict[str, dict[str, str]]:
         return {}
 
 
-def _write_beside(path: Path, label: str, data: bytes) -> Path:
+def write_beside(path: Path, label: str, data: bytes) -> Path:
     names = (path.with_stem(f"{path.stem}.{label}{n if n > 1 else ''}") for n in count(1))
     beside = next(name for name in names if not name.exists() or name.read_bytes() == data)
-    _write(beside, data)
+    write(beside, data)
     return beside
 
 
-def _write(path: Path, data: bytes) -> None:
+def write(path: Path, data: bytes) -> None:
     # A half-written file would pass for the learner's work on the next start.
     path.parent.mkdir(parents=True, exist_ok=True)
     part = path.with_name(f".{path.name}.{os.getpid()}")

@@ -5,6 +5,7 @@ import socket
 import sqlite3
 import sys
 import sysconfig
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from jupyterlab.labapp import LabApp
 from nbformat import reader, sign
 
 from labsupport import content
+from labsupport.commands import learners_copy
+from labsupport.commands.originals import originals_for
 from labsupport.errors import LabError
 from labsupport.notebook import cell_advice
 
@@ -41,7 +44,7 @@ def open_lab(lab: Path, extra: list[str]) -> int:
         os.environ[name] = os.pathsep.join(filter(None, [first, os.environ.get(name)]))
     # Untrusted notebooks only look plainer, which is no reason not to start.
     with suppress(OSError, ValueError, sqlite3.Error):
-        trust(unedited_notebooks(lab))
+        trust(originals_for(lab))
     LabApp.launch_instance(options(lab, extra))
     return 0
 
@@ -55,6 +58,7 @@ def options(lab: Path, extra: list[str]) -> list[str]:
         "ServerApp.root_dir": lab,
         "ServerApp.allow_root": True,  # containers have no other user
         "ServerApp.kernel_spec_manager_class": "labsupport.commands.jupyter.LabKernels",
+        "TerminalsExtensionApp.terminal_manager_class": f"{__package__}.terminals.LabTerminals",
         "LabApp.default_url": f"/lab/tree/{FIRST_LESSON}",
         "LabApp.app_settings_dir": Path(__file__).with_name("settings"),
         "LabApp.workspaces_dir": lab / ".workspaces",
@@ -80,30 +84,28 @@ def refuse_parted_values(extra: list[str]) -> None:
             raise LabError(f"JupyterLab has no flag {option}. With a value, write {option}=VALUE.")
 
 
-def unedited_notebooks(lab: Path) -> list[Path]:
-    """A signature covers content, so signing an original covers just its unedited copies."""
-    if not content.is_checkout(lab):
-        lab = content.SOURCE
-    names = {name for name in content.lab_files(lab) if name.endswith(".ipynb")}
-    if content.is_checkout(lab):
-        edited = content.git(lab, "ls-files", "-z", "--modified", "--others", "notebooks")
-        if edited is None:  # a download without git: at least leave out notebooks put there later
-            return [lab / name for name in sorted(names) if _as_old_as(lab / name, lab)]
-        names -= set(os.fsdecode(edited).split("\0"))
-    return [lab / name for name in sorted(names)]
+def trust(released: Mapping[str, bytes]) -> None:
+    """JupyterLab strips the styles from the saved outputs of a notebook that is not signed.
 
-
-def _as_old_as(path: Path, checkout: Path) -> bool:
-    return abs(path.stat().st_mtime - (checkout / "start.py").stat().st_mtime) < 10
-
-
-def trust(notebooks: list[Path]) -> None:
-    """JupyterLab strips the styles from the saved outputs of a notebook that is not signed."""
+    A signature covers content, so signing an original covers just its unedited copies.
+    """
     Path(jupyter_data_dir()).mkdir(mode=0o700, parents=True, exist_ok=True)
     with sign.NotebookNotary(data_dir=jupyter_data_dir()) as notary:
-        for path in notebooks:
-            notary.sign(reader.reads(path.read_text("utf-8")))
+        for name, data in released.items():
+            if name.endswith(".ipynb"):
+                notary.sign(reader.reads(data.decode("utf-8")))
 
 
-if __name__ == "__main__":  # how start.py opens a checkout
-    sys.exit(open_lab(Path.cwd(), sys.argv[1:]))
+def open_clone(clone: Path, args: list[str]) -> int:
+    """What start.py runs. All arguments but --originals go on to JupyterLab."""
+    lab = clone if "--originals" in args else clone / content.DEFAULT_FOLDER
+    try:
+        for note in learners_copy.prepare(lab):
+            print(note, flush=True)
+    except (LabError, OSError) as error:
+        sys.exit(f"Cannot copy the lab to {lab}: {error}")
+    return open_lab(lab, [arg for arg in args if arg != "--originals"])
+
+
+if __name__ == "__main__":
+    sys.exit(open_clone(Path.cwd(), sys.argv[1:]))

@@ -25,13 +25,17 @@ def add_commands(subparsers: _SubParsersAction[ArgumentParser]) -> None:
         type=Path,
         help=f"default: the lab that you are in, or else ./{content.DEFAULT_FOLDER}",
     )
+    start.add_argument(
+        "--originals", action="store_true", help="in a clone, open its own lessons and not a copy"
+    )
     start.add_argument("--port", type=int, help="default: a free one")
     start.set_defaults(run=_start, takes_extra=True)
 
     reset = subparsers.add_parser(
         "reset",
         help="restore one lesson, and keep your copy beside it",
-        description="Restore one lesson of the lab that you are in. Your copy is kept beside it.",
+        description="Restore one lesson of the lab that you are in. Save it first: the saved file "
+        "is kept beside the original, and edits that are only in the browser are not.",
     )
     reset.add_argument("lesson", metavar="LESSON", help="a lesson's number or name, such as 03")
     reset.set_defaults(run=_reset)
@@ -51,12 +55,18 @@ def _require_lessons(args: Namespace) -> None:
 
 def _start(args: Namespace, extra: list[str]) -> int:
     _require_lessons(args)
-    from labsupport.commands import copying, jupyter, pins
+    from labsupport.commands import jupyter, learners_copy, pins
 
     jupyter.refuse_parted_values(extra)
     lab = (args.folder or content.find_lab() or Path(content.DEFAULT_FOLDER)).expanduser().resolve()
+    if args.originals:
+        lab = content.clone_of(lab) or lab
+        if not content.is_checkout(lab):
+            raise LabError(f"--originals opens a clone of the lab, and {lab} is none.")
+    elif content.is_checkout(lab) and not args.folder:
+        lab /= content.DEFAULT_FOLDER
     with _explained(f"copy the lab to {lab}"):
-        notes = [] if content.is_checkout(lab) else copying.update(lab)
+        notes = learners_copy.prepare(lab)
     for note in filter(None, [*notes, pins.warning(content.SOURCE / "constraints.txt")]):
         print(note, flush=True)
     return jupyter.open_lab(lab, extra if args.port is None else [f"--port={args.port}", *extra])
@@ -67,17 +77,17 @@ def _reset(args: Namespace, extra: list[str]) -> int:
     from labsupport.commands import copying
 
     with _explained("restore the lesson"):
-        print(copying.reset(content.require_lab(), args.lesson))
+        print(copying.reset(content.learners_lab(), args.lesson))
     return 0
 
 
 def _export(args: Namespace, extra: list[str]) -> int:
     _require_lessons(args)
-    lab = content.require_lab()
+    lab = content.learners_lab()
     from labsupport.commands.export import export
 
     with _explained("export the lab"):
-        print(f"Open {export(lab).as_uri()}")
+        print("\n".join(export(lab)))
     return 0
 
 

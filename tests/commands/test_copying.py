@@ -108,7 +108,7 @@ def test_reset_lists_the_lessons_when_it_cannot_tell_which(lab, lesson):
 def test_reset_in_a_checkout_restores_the_committed_lesson(release):
     (release / "labsupport").mkdir()
     (release / "start.py").touch()
-    with pytest.raises(LabError, match="come from git"):
+    with pytest.raises(LabError, match="has no git to take the original from"):
         copying.reset(release, "03")
     author = ["-c", "user.name=A", "-c", "user.email=a@example.com", "-c", "commit.gpgsign=false"]
     for command in (["init"], ["add", "."], [*author, "commit", "-m", "Lessons"]):

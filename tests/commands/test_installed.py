@@ -69,7 +69,7 @@ def test_the_wheel_carries_the_whole_lab_and_no_more(site):
 def test_a_copy_runs_its_notebooks_with_the_checkouts_settings():
     ours = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
     theirs = configparser.ConfigParser()
-    theirs.read(content.shipped_files()["pytest.ini"], "utf-8")
+    theirs.read(content.pytest_settings()["pytest.ini"], "utf-8")
     assert theirs["pytest"]["addopts"] == ours["tool"]["pytest"]["ini_options"]["addopts"]
 
 
