@@ -9,20 +9,24 @@ from labsupport.notebook import exercises
 from labsupport.notebook.widgets import parts
 
 
+def feedback(answer: exercises.Answer) -> str:
+    opening = "✓ Yes" if answer.right else "✗ No"
+    text = f"<b>{opening}</b> (“{prose(answer.text)}”). {prose(answer.why)}"
+    return banner(text, GREEN if answer.right else RED)
+
+
 def predict(name: str) -> parts.Panel:
     """The answers to a lesson's question, each of which explains itself when clicked."""
-    feedback = w.HTML()
+    shown = w.HTML()
 
     def choose(answer: exercises.Answer) -> None:
-        opening = "✓ Yes" if answer.right else "✗ No"
-        text = f"<b>{opening}</b> (“{prose(answer.text)}”). {prose(answer.why)}"
-        feedback.value = as_text(banner(text, GREEN if answer.right else RED))
+        shown.value = as_text(feedback(answer))
 
     buttons = [
         parts.button(answer.text.replace("`", ""), partial(choose, answer))
         for answer in exercises.load(name).answers
     ]
-    return parts.Panel("the answers", [parts.row(*buttons), feedback])
+    return parts.Panel("the answers", [parts.row(*buttons), shown])
 
 
 def hints(name: str) -> parts.Panel:
