@@ -10,13 +10,12 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 
-from IPython.display import display
-
 from labsupport.bots import BotError, BotProcess, Call, Spares, library_imports
 from labsupport.bots.addresses import addresses_in
 from labsupport.bots.worker.reporting import describe
 from labsupport.errors import LabError
 from labsupport.model.refusals import Rules
+from labsupport.notebook import old_results
 from labsupport.notebook.chat import Chat
 from labsupport.notebook.folder import lab_folder
 from labsupport.panes import drawing
@@ -61,7 +60,9 @@ class Bot:
                 chat.look(session)
         if show:
             shown = [show] if isinstance(show, str) else chat.sessions
-            display(drawing.conversation(chat.transcript, shown, view=view))
+            old_results.show(
+                drawing.conversation(chat.transcript, shown, view=view), self.file.stem
+            )
 
     def chat(self, settings: Mapping[str, object]) -> Chat:
         return Chat(partial(self.start, named=[*settings]), settings, self.rules)

@@ -20,7 +20,7 @@ from labsupport.errors import LabError
 from labsupport.model import Endpoint, Prompt, Reply
 from labsupport.model.forwarding import chosen_model
 from labsupport.model.refusals import Rules
-from labsupport.notebook import cell_advice
+from labsupport.notebook import cell_advice, old_results
 from labsupport.notebook.bot import Bot
 from labsupport.notebook.folder import lab_folder
 from labsupport.stores import Stores
@@ -51,6 +51,8 @@ class _Kernel:
         if not name.isidentifier() or keyword.iskeyword(name):
             raise LabError(f"%%bot takes one Python name, as in `%%bot support`, not {name!r}.")
         bot = Bot(self.folder / f"{name}.py", self.spares, self.rules)
+        if bot.file.exists() and bot.source.strip() != cell.strip():
+            old_results.bot_changed(name)
         # The blank line stands for the %%bot line, so that an error names the cell's own line.
         bot.file.write_text(f"\n{cell}", encoding="utf-8")
         if shell := get_ipython():

@@ -1,12 +1,21 @@
 """The grade of an exercise, and the list of those passed."""
 
+from dataclasses import dataclass
 from html import escape
 
 from labsupport.checks.table import processes_needed
 from labsupport.markup import BLUE, GREEN, Page, banner, folded, prose, table
-from labsupport.notebook import exercises
+from labsupport.notebook import exercises, old_results
 from labsupport.notebook.bot import Bot, require_bot
 from labsupport.notebook.grading.findings import criteria, findings
+
+
+@dataclass(frozen=True, repr=False)
+class Grade(Page):
+    bot_name: str
+
+    def _ipython_display_(self) -> None:
+        old_results.show(Page(self.html, self.text), self.bot_name)
 
 
 def grade(bot: Bot, name: str) -> Page:
@@ -17,7 +26,8 @@ def grade(bot: Bot, name: str) -> Page:
     graded = f"Graded on: {', '.join(criteria(exercise))}."
     if not found:
         graded += _record(name)
-        return Page(banner(f"<b>✓ Passed.</b> {escape(graded)}", GREEN), f"Passed. {graded}")
+        html = banner(f"<b>✓ Passed.</b> {escape(graded)}", GREEN)
+        return Grade(html, f"Passed. {graded}", bot.file.stem)
     bot.warm(processes_needed(exercise.checks))  # for the next try
     html = "".join(
         f'<p style="white-space:pre-wrap;margin:6px 0"><b>✗ {escape(finding.name)}.</b> '
@@ -30,7 +40,7 @@ def grade(bot: Bot, name: str) -> Page:
     cell = "test" if found[0].name == "your test" else "bot"
     advice = f"Edit the {cell}'s cell, run it, then grade again."
     heading = banner(f"<b>Not yet.</b> {escape(graded)} {advice}", BLUE)
-    return Page(heading + html, f"Not yet. {graded}{text}")
+    return Grade(heading + html, f"Not yet. {graded}{text}", bot.file.stem)
 
 
 def _record(name: str) -> str:

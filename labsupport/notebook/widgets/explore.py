@@ -14,8 +14,10 @@ def explore(function: Callable[..., Any], button: str | None = None, **choices: 
     """Call `function` with one control per keyword: on each change, or on a click of `button`."""
     controls = {name: parts.control(name, options) for name, options in choices.items()}
     status, output = parts.Status(), w.Output()
+    old = parts.OldNotice(f"Press {button} again." if button else "Run this cell again.")
 
     def show() -> None:
+        old.renew(None)
         result = function(**parts.values(controls))
         if isinstance(result, str):
             print(result)
@@ -27,7 +29,9 @@ def explore(function: Callable[..., Any], button: str | None = None, **choices: 
             output.clear_output(wait=True)
             show()
 
-    if not button:
+    if button:
+        parts.on_change(controls, lambda: old.mark("a control"))
+    else:
         parts.on_change(controls, call)
         # It is the browser that sends output to an Output widget, and there may be no browser.
         with capture_output(stderr=False) as first:
@@ -36,4 +40,5 @@ def explore(function: Callable[..., Any], button: str | None = None, **choices: 
         for shown in first.outputs:
             output.append_display_data(shown)
     actions = [parts.button(button, call, primary=True)] if button else []
-    return parts.Panel("the controls", [parts.row(*controls.values(), *actions), status, output])
+    top = parts.row(*controls.values(), *actions)
+    return parts.Panel("the controls", [top, status, old, output])

@@ -52,6 +52,7 @@ class Inspector(parts.Panel):
         self.session = parts.control("Session", sessions)
         self.replica = parts.control("Replica", ["A", "B"])
         self.status = parts.Status(f"Answers come from {chosen_model().description}.")
+        self.old = parts.OldNotice("Your next message plays the conversation on the new code.")
         self.panes = w.HTML(EMPTY)
         self._bot, self._source = bot, ""
         self._steps: list[Step] = []
@@ -64,7 +65,7 @@ class Inspector(parts.Panel):
         top = parts.row(*controls.values(), *route, *actions)
         ready = [parts.button(label, partial(self.press, line)) for label, line in buttons.items()]
         inputs = [top, *[parts.row(*ready)] * bool(ready), ChatBox(self.say)]
-        super().__init__("the inspector", [*inputs, self.status, self.panes])
+        super().__init__("the inspector", [*inputs, self.status, self.old, self.panes])
         parts.on_change(controls, lambda: self.play(self._steps))
         self.session.observe(lambda _: self._look(), "value")
 
@@ -95,8 +96,7 @@ class Inspector(parts.Panel):
     def stop(self, why: str = "This inspector's bot was stopped.") -> None:
         with self.status.busy("stopping the bot"):
             self._close()
-            self._steps = []
-        self.status.show(f"{why} The next message starts a new conversation.")
+        self.status.show(f"{why} Your next message starts it, and plays this conversation again.")
 
     def _look(self) -> None:
         with self.status.busy("looking"):
@@ -109,6 +109,7 @@ class Inspector(parts.Panel):
         self._steps = steps if anew else [*self._steps, *steps]
         if not self._steps:
             self.panes.value = EMPTY
+            self.old.clear()
             return
         if not self.chat:
             self.chat = self._bot.chat(parts.values(self.controls))
@@ -136,6 +137,7 @@ class Inspector(parts.Panel):
             chat.look(session)
         page = drawing.conversation(chat.transcript, shown, scroll=True, view=self._view)
         self.panes.value = page._repr_html_()
+        self.old.renew(self._bot.file.stem)
 
     def _close(self) -> None:
         self._idle.cancel()

@@ -11,10 +11,12 @@ from IPython.core.getipython import get_ipython
 
 from labsupport.errors import LabError
 from labsupport.markup import RED, as_text, banner, pre
+from labsupport.notebook import old_results
 
 _STYLE = """<style>
 /* The arrow that ipywidgets draws on a list is black, which the dark theme hides. */
 .lab-panel .widget-dropdown > select { appearance: auto; background-image: none }
+.lab-panel .lab-old ~ * { opacity: 0.55 }
 /* Without its kernel, ipywidgets puts an icon on each control and says nothing. */
 .lab-panel .jupyter-widgets-disconnected::before { display: none }
 .lab-panel.jupyter-widgets-disconnected > * { opacity: 0.5 }
@@ -65,6 +67,29 @@ class Status(w.HTML):
                 self.show("Interrupted.")
             else:
                 self.show(self.idle)
+
+
+class OldNotice(w.HTML):
+    """Stands above a result, and says when that no longer fits its cell or its controls."""
+
+    def __init__(self, remedy: str) -> None:
+        super().__init__()
+        self._remedy, self._has_result = remedy, False
+
+    def renew(self, bot_name: str | None) -> None:
+        """There is a new result, of this bot, or of any bot for None."""
+        self.clear()
+        self._has_result = True
+        old_results.when_changed(bot_name, self.mark)
+
+    def clear(self) -> None:
+        self.value, self._has_result = "", False
+        self.remove_class("lab-old")
+
+    def mark(self, changed: str) -> None:
+        if self._has_result:
+            self.value = as_text(old_results.notice(changed, self._remedy))
+            self.add_class("lab-old")
 
 
 class IdleTimer:

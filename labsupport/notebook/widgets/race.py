@@ -43,11 +43,12 @@ class Race(parts.Panel):
         self.replicas = parts.control("Replicas", [1, 2])
         self.buttons = [parts.button("", partial(self.step, number), True) for number in (0, 1)]
         self.status = parts.Status("Each click takes one request one step further.")
+        self.old = parts.OldNotice("Press Start over to race the new code.")
         self.timeline, self.panes = w.HTML(), w.HTML()
         self._bot = bot
         self._idle = parts.IdleTimer(self.reset)
         top = parts.row(*controls.values(), self.replicas, parts.button("Start over", self.reset))
-        shown = [top, parts.row(*self.buttons), self.status, self.timeline, self.panes]
+        shown = [top, parts.row(*self.buttons), self.status, self.old, self.timeline, self.panes]
         super().__init__("the race", shown)
         parts.on_change({**controls, "": self.replicas}, self.reset)
         self.reset()
@@ -56,7 +57,9 @@ class Race(parts.Panel):
         with self.status.busy(f"request {number + 1}"):
             if self.tracks[number].next == "done":
                 return
-            self.chat = self.chat or self._bot.chat(parts.values(self.controls))
+            if not self.chat:
+                self.chat = self._bot.chat(parts.values(self.controls))
+                self.old.renew(self._bot.file.stem)
             self._idle.restart()
             self._advance(self.chat, self.tracks[number], self.tracks[1 - number])
             is_over = all(track.next == "done" for track in self.tracks)
@@ -73,6 +76,7 @@ class Race(parts.Panel):
         with self.status.busy("starting over"):
             self._close()
             self.chat, self.panes.value = None, ""
+            self.old.clear()
             self.tracks = [Track(TEXTS[0], "A"), Track(TEXTS[1], "AB"[self.replicas.value - 1])]
             self._draw()
         if why:

@@ -1,7 +1,10 @@
+import threading
+
 import pytest
 
 import labsupport as lab
 from labsupport.model import Endpoint, Reply
+from labsupport.notebook.widgets import parts
 
 FACT, QUESTION = "My order number is 4417.", "What is my order number?"
 
@@ -71,3 +74,16 @@ def test_a_real_model_is_named_and_its_failure_is_shown_without_the_key(small_bo
     assert "The turn failed" in panel.panes.value
     assert "their-key" not in panel.panes.value + panel.status.value
     panel.stop()
+
+
+def test_an_idle_inspector_stops_its_bot_and_keeps_its_conversation(inspector, monkeypatch):
+    stopped = threading.Event()
+    inspector.status.observe(lambda new: "idle minutes" in new.new and stopped.set(), "value")
+    with monkeypatch.context() as patch:
+        patch.setattr(parts.IdleTimer, "MINUTES", 0)
+        inspector.say(FACT)
+        assert stopped.wait(60)
+    assert inspector.chat is None and FACT in inspector.panes.value
+    inspector.say(QUESTION)
+    assert [turn.text for turn in inspector.chat.turns] == [FACT, QUESTION]
+    assert "4417" in inspector.chat.reply

@@ -1,5 +1,6 @@
 """What people do to a widget that a script would not."""
 
+import os
 from pathlib import Path
 
 import nbformat
@@ -10,12 +11,13 @@ CELLS = [
     "%%bot small\n" + (Path(__file__).parents[1] / "small_bot.py").read_text(encoding="utf-8"),
     "lab.inspector(small, restart=True)",
 ]
+OLD = "This result is old."
 SAYS_STOPPED = """() => [...document.querySelectorAll(".lab-panel")].some(
     panel => getComputedStyle(panel, "::before").content.includes("kernel has stopped"))"""
 
 
-def write_notebook(lab, name):
-    notebook = new_notebook(cells=[new_code_cell(source) for source in CELLS])
+def write_notebook(lab, name, cells=CELLS):
+    notebook = new_notebook(cells=[new_code_cell(source) for source in cells])
     notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
     nbformat.write(notebook, lab / "notebooks" / f"{name}.ipynb")
 
@@ -72,6 +74,8 @@ def test_cells_out_of_order_and_a_new_kernel(open_lesson, jupyterlab):
         "async () => { await jupyterapp.shell.currentWidget.sessionContext.restartKernel() }"
     )
     lesson.page.wait_for_function(SAYS_STOPPED)
+    inspector.say("Is anybody there?")
+    assert inspector.box.get_by_label("Message").input_value() == "Is anybody there?"
 
     lesson.page.reload()  # as when the learner comes back next week
     inspector.expect("Customer: My order number is 4417.")
@@ -81,3 +85,62 @@ def test_cells_out_of_order_and_a_new_kernel(open_lesson, jupyterlab):
     inspector.say("I am back.")
     inspector.expect("Customer: I am back.")
     assert not lesson.page.evaluate(SAYS_STOPPED)
+
+
+def test_four_messages_typed_at_once_into_a_busy_inspector_are_four_turns(
+    open_lesson, jupyterlab, tmp_path
+):
+    gate = tmp_path / "gate"
+    os.mkfifo(gate)  # the bot cannot start before the test has written to it
+    cells = [CELLS[0], f"{CELLS[1]}\nopen({str(gate)!r}).read()", CELLS[2]]
+    write_notebook(jupyterlab[0], "hasty", cells)
+    lesson = open_lesson("hasty", whole=True)
+    inspector = lesson.inspector()
+    texts = ["hi", "my order is 4417", "it is broken", "it is broken"]
+    box = inspector.box.get_by_label("Message")
+    box.focus()
+    lesson.page.keyboard.type("\n".join([*texts, "and half a"]))
+    inspector.expect("Working: waiting for the bot")
+    gate.write_text("")
+    rows = inspector.box.locator("tbody tr")
+    rows.nth(7).wait_for()
+    said = [row.locator("td").first.inner_text().strip() for row in rows.all()]
+    assert said[::2] == [f"Customer: {text}" for text in texts]
+    assert box.input_value() == "and half a"
+
+
+def test_a_result_is_marked_as_old_until_it_is_made_again(open_lesson, jupyterlab):
+    more = [
+        'lab.grade(small, "01")',
+        'with small.run() as chat:\n    chat.say("Hello.")',
+        "lab.race(small)",
+        'lab.explore(lambda size: lab.grade(small, "01"), button="Grade", size=[1, 2])',
+    ]
+    write_notebook(jupyterlab[0], "changing", CELLS + more)
+    lesson = open_lesson("changing", whole=True)
+    inspector, grade, panes, race, explore = results = list(map(lesson.output, range(2, 7)))
+    inspector.say("Hello.")
+    race.press("Request 1: load")
+    explore.press("Grade")
+    explore.expect("Graded on")
+    explore.choose("size", 2)
+    explore.expect("It is from before you changed a control. Press Grade again.")
+    explore.press("Grade")
+    explore.expect_no(OLD)
+
+    lesson.run(1)  # the same text
+    assert lesson.page.get_by_text(OLD).count() == 0
+    lesson.run(1, f"{CELLS[1]}\nEDITED = True")
+    for result in results:
+        result.expect("It is from before you changed the cell %%bot small.")
+    assert lesson.page.get_by_text(OLD).count() == len(results)
+
+    inspector.say("Hello again.")
+    race.press("Start over")
+    explore.press("Grade")
+    lesson.run(3)
+    lesson.run(4)
+    for result in results:
+        result.expect_no(OLD)
+    grade.expect("Graded on")
+    panes.expect("Customer: Hello.")

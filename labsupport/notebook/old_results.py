@@ -1,0 +1,40 @@
+"""Mark a result as old once the `%%bot` cell that it came from has changed."""
+
+from collections.abc import Callable
+from html import escape
+
+from IPython.display import display
+
+from labsupport.markup import GREY, Page, banner
+
+Mark = Callable[[str], None]  # is told what has changed
+_waiting: dict[Mark, str | None] = {}
+
+
+def when_changed(bot_name: str | None, mark: Mark) -> None:
+    """Call `mark` at the next change of this bot, or of any bot for None."""
+    _waiting[mark] = bot_name
+
+
+def bot_changed(name: str) -> None:
+    for mark in [mark for mark, watched in _waiting.items() if watched in (name, None)]:
+        del _waiting[mark]
+        mark(f"the cell %%bot {name}")
+
+
+def notice(changed: str, remedy: str) -> str:
+    text = f"It is from before you changed {changed}. {remedy}"
+    return banner(f"<b>This result is old.</b> {escape(text)}", GREY)
+
+
+def show(page: Page, bot_name: str) -> None:
+    """Display a page, which is marked where it stands when the bot changes."""
+    shown = display(page, display_id=True)
+
+    def mark(changed: str) -> None:
+        html = notice(changed, "Run this cell again.")
+        html += f'<div style="opacity:0.55">{page.html}</div>'
+        shown.update(Page(html, f"This result is old.\n{page.text}"))
+
+    if shown:  # there is none outside IPython
+        when_changed(bot_name, mark)
