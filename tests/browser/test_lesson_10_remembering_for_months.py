@@ -7,7 +7,13 @@ def test_the_strategy_decides_what_reaches_the_prompt(open_lesson):
     inspector.expect("You told me that your order number is 4417.")
     inspector.expect_no("Crossed")
 
-    recall = lesson.inspector(1)
+    store = lesson.inspector(1)
+    store.press("Play the script")
+    store.expect("you haven't told me that")
+    store.choose("NAMESPACE", "one for all")
+    store.expect("Crossed: the prompt holds 1 message from session “ana/march”.")
+
+    recall = lesson.inspector(2)
     recall.choose("FILTER", "none")
     recall.press("Play the script")
     recall.expect("Crossed: the prompt holds 1 message from session “ana/march”.")

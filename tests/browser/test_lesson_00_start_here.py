@@ -16,3 +16,8 @@ def test_free_chat_is_played_again_under_each_strategy(open_lesson):
     inspector.expect("Lost between the store and the prompt: 2 messages.")
     inspector.choose("MEMORY", "summary")
     inspector.expect("The customer said: My dog is called Rex.")
+
+
+def test_the_progress_cell_runs_alone_in_a_new_kernel(open_lesson):
+    lesson = open_lesson("00", whole=True, run=False)
+    lesson.run(lesson.page.locator(".jp-Cell").count() - 2).expect("To do")

@@ -1,5 +1,14 @@
 def test_a_switch_changes_the_checkpoints(open_lesson):
-    inspector = open_lesson("06").inspector()
+    lesson = open_lesson("06")
+    core = lesson.inspector()
+    core.press("Play the script")
+    core.expect("Lost between said and stored: 4 messages.")
+    core.choose("CHECKPOINTER", "in memory")
+    core.expect("Nothing is lost")
+    core.press("Kill and restart")
+    core.expect("Lost between said and stored: 4 messages.")
+
+    inspector = lesson.inspector(1)
     inspector.press("Play the script")
     inspector.expect("Lost between said and stored: 4 messages.")
     inspector.expect("No checkpoints.")
