@@ -74,7 +74,8 @@ def pytest_options(args):
         return args
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     interactive = {"-s", "--capture=no", "--pdb", "--trace"} & set(args)
-    workers = 0 if interactive or cores == 1 else min(cores or 1, 4)
+    # One worker more than there are cores fills the time in which a test waits for a server.
+    workers = 0 if interactive or cores == 1 else min((cores or 1) + 1, 4)
     return ["-n", str(workers), "--dist", "loadfile"] + args  # the last of an option counts
 
 

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -56,16 +57,20 @@ def old_python(request):
 
 
 @pytest.fixture
-def make_bot(tmp_path):
+def spares():
+    with closing(Spares()) as own:
+        yield own
+
+
+@pytest.fixture
+def make_bot(tmp_path, spares):
     """make_bot(source) is what a %%bot cell gives."""
-    spares = Spares()
 
     def make(source):
         (tmp_path / "cell.py").write_text(source, encoding="utf-8")
         return Bot(tmp_path / "cell.py", spares)
 
-    yield make
-    spares.close()
+    return make
 
 
 @pytest.fixture

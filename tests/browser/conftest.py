@@ -156,7 +156,10 @@ class Lesson:
             self.page.keyboard.press("ControlOrMeta+a")
             self.page.keyboard.insert_text(source)
         self.command("notebook:run-cell")
-        return Widget(cell.locator(".jp-OutputArea").first)
+        return self.output(index)
+
+    def output(self, index):
+        return Widget(self.page.locator(".jp-Cell").nth(index).locator(".jp-OutputArea").first)
 
     def widget(self, call, index=0):
         """The widget of the `index`th cell that has `lab.<call>(`: "inspector", "race", ..."""

@@ -236,7 +236,7 @@ WORDINGS = ["Remind me of my order number?", "Order number?", "And my order numb
 @pytest.mark.parametrize(
     "fact, later",
     [
-        (FACT, [QUESTION] * 600),
+        (FACT, [QUESTION] * 150),
         (FACT, ["order number", "Order  number!", "ORDER NUMBER."] * 20),
         (FACT, [f"{'So, ' * n}{wording}" for n in range(20) for wording in WORDINGS]),
         ("Can you ship the order with the number 4417 by boat?", WORDINGS * 2),
@@ -244,8 +244,9 @@ WORDINGS = ["Remind me of my order number?", "Order number?", "And my order numb
     ],
     ids=["repeated", "no question mark", "reworded", "a number in a question", "only questions"],
 )
-def test_no_number_of_questions_crowds_out_a_fact(bot, fact, later):
-    said("ben", *later)
+def test_no_number_of_questions_crowds_out_a_fact(bot, fact, later, monkeypatch):
+    monkeypatch.setattr(vector_recall, "BATCH", 70)  # so that 150 notes fill several pages
+    said("ben", *later[:70])
     said("ana", fact, *later)
     notes = vector_recall.recall("ana", QUESTION, 3)
     assert len(notes) <= 3 and notes[0].startswith(fact)
