@@ -190,6 +190,8 @@ def test_pips_index_settings_reach_uv():
     ("cores", "args", "workers"),
     [(1, [], "0"), (2, [], "3"), (16, ["-x"], "4"), (2, ["--pdb"], "0")],
 )
-def test_the_workers_follow_the_cores_and_notebooks_are_kept_whole(monkeypatch, cores, args, workers):
+def test_the_workers_follow_the_cores_and_notebooks_are_kept_whole(
+    monkeypatch, cores, args, workers
+):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores), raising=False)
     assert start.pytest_options(args) == ["-n", workers, "--dist", "loadfile", *args]

@@ -30,7 +30,7 @@ class Family:
                     os.killpg(worker.pid, signal.SIGKILL)
             worker.kill()
         worker.wait()
-        # Until none is left, since one can start another before it dies.
+        # Repeat until none is left, since one process can start another before it dies.
         deadline = time.monotonic() + DYING_SECONDS
         while (left := list(self._with_badge())) and time.monotonic() < deadline:
             _kill_each(left)

@@ -185,7 +185,7 @@ class BotProcess:
 
     def _await_output(self, marks: int) -> None:
         with self._output_arrived:
-            # Bounded, since a bot may have closed its standard error.
+            # The wait has a limit, since a bot may have closed its standard error.
             self._output_arrived.wait_for(lambda: self._output_marks >= marks, timeout=2)
 
     def _read_output(self) -> None:

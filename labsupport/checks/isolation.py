@@ -38,7 +38,8 @@ def _odd_ids() -> list[tuple[str, str]]:
         [f"ana{sign}{b}" for sign in ("-", ".", ":", "+", "/", " ", "", "_", "*")],
         [f"{c * 5}1", f"{c * 5}2", c * 5, f"{d * 25}1", f"{d * 25}2"],
         [f"zo{letter}{e}" for letter in ("ë", "é", "e", "李", "王")],
-        # The first turn of the short id is for a long one to find, and the second finds them.
+        # The short id takes two turns. A long id might wrongly load the first, and the second might
+        # wrongly load the long ids' turns.
         [f, *(f"{f}{sign}{n}" for n, sign in enumerate("/:-_.|#")), f],
         [g, f"./{g}", f"x/../{g}"],
     ]

@@ -15,7 +15,9 @@ from labsupport.checks.trial import Trial
 from labsupport.conversation.matching import Key, Placed, Said, place
 from labsupport.model import Message
 
-LENGTH = 31  # of the long talk, so that a retriever has more to choose from than it returns
+# The long conversation has this many turns, so that a retriever has more to choose from than it
+# returns.
+LENGTH = 31
 Talk = list[TaggedTurn]  # a session, up to the turn whose prompt is judged
 
 

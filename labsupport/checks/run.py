@@ -84,7 +84,8 @@ def run_checks(
     """`pictures` is filled with the panes of each failure."""
 
     def draw(name: str, verdict: Verdict | None) -> None:
-        # At once, since a later check kills the process that may be the bot's only store.
+        # This is done at once, since a later check kills the process that may be the bot's only
+        # store.
         if pictures is not None and name not in pictures and verdict and verdict.status == "fail":
             pictures[name] = page.panes(trial, verdict.turn or trial.turns[-1])
 

@@ -6,7 +6,9 @@ from labsupport.checks.report import Verdict, failed, likely, passed, skipped
 from labsupport.checks.script import TaggedTurn, own_words, tags_of
 from labsupport.checks.trial import Trial
 
-TURNS_A_SUMMARY = 40  # so many that the turns which a bot keeps are a small part of its trigger
+# With this many turns, those that a bot keeps word for word are a small part of what triggers its
+# summary.
+TURNS_A_SUMMARY = 40
 
 
 def check(trial: Trial) -> Verdict:

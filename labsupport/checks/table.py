@@ -16,8 +16,11 @@ PAUSE_LESSON = "14_paused_or_stopped"
 @dataclass(frozen=True)
 class Row:
     lesson: str  # for a failing bot, unless the verdict knows a better one
-    order: int  # of running: it keeps to three processes, and what may damage a store is last
-    process: str = ""  # one that it needs beyond the first
+    # The order in which checks run. It needs only three processes, and puts last what may damage a
+    # store.
+    order: int
+    # The name of a further process that the check needs, beside the first.
+    process: str = ""
     needs_recall: bool = True
     # Such a check runs only when asked for, so that no team's CI changes by itself. It runs after
     # the usual ones, and they do not judge its conversations.

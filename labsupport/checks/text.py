@@ -92,7 +92,8 @@ def _is_whole(talk: list[TaggedTurn], part: str, odd: str) -> bool:
     lead = _lead(told, part)
     whole = f"{lead} {odd}"
     if lead in _sent(asked):
-        # History that is pasted as JSON has lost nothing. A message that is only that has.
+        # Escapes do no harm in a history that is pasted as JSON. They do in a message that is
+        # nothing but the escaped text.
         pasted = json.dumps(whole, ensure_ascii=False)
         return any(whole in m.text or pasted in m.text != pasted for m in asked.messages)
     aside = [

@@ -15,7 +15,9 @@ from labsupport.conversation.transcript import ModelCall
 from labsupport.model.refusals import unpaired
 
 LONGER = (
-    4  # times, for a bot that trims: it may cut only now and then, and a cut is mostly harmless
+    # A bot that trims gets a run this many times as long. It may cut only now and then, and most
+    # cuts are harmless.
+    4
 )
 QUOTED_CHARACTERS = 40  # of a result: a bot may cut a long one short
 _AFTER_A_PAUSE = (

@@ -23,7 +23,9 @@ from labsupport.errors import LabError
 from labsupport.model import Tool
 from labsupport.signals import unwinding_on_termination
 
-RUNAWAY_COPIES = 200  # of one message in one prompt: a history that doubles would never finish
+# The most copies of one message that a prompt may hold. Without a limit, the run of a history that
+# doubles would never finish.
+RUNAWAY_COPIES = 200
 _CHANGES_EACH_RUN = re.compile(
     rf"[0-9a-f]{{8}}(-?[0-9a-f]{{4}}){{3}}-?[0-9a-f]{{12}}|0x[0-9a-f]+|\d{{5,}}|{TAG.pattern}"
 )

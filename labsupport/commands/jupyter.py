@@ -5,7 +5,6 @@ import socket
 import sqlite3
 import sys
 import sysconfig
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,9 +41,7 @@ def open_lab(lab: Path, extra: list[str]) -> int:
         ("PATH", sysconfig.get_path("scripts")),
     ]:
         os.environ[name] = os.pathsep.join(filter(None, [first, os.environ.get(name)]))
-    # Untrusted notebooks only look plainer, which is no reason not to start.
-    with suppress(OSError, ValueError, sqlite3.Error):
-        trust(originals_for(lab))
+    trust_originals(lab)
     LabApp.launch_instance(options(lab, extra))
     return 0
 
@@ -84,16 +81,18 @@ def refuse_parted_values(extra: list[str]) -> None:
             raise LabError(f"JupyterLab has no flag {option}. With a value, write {option}=VALUE.")
 
 
-def trust(released: Mapping[str, bytes]) -> None:
+def trust_originals(lab: Path) -> None:
     """JupyterLab strips the styles from the saved outputs of a notebook that is not signed.
 
     A signature covers content, so signing an original covers just its unedited copies.
     """
-    Path(jupyter_data_dir()).mkdir(mode=0o700, parents=True, exist_ok=True)
-    with sign.NotebookNotary(data_dir=jupyter_data_dir()) as notary:
-        for name, data in released.items():
-            if name.endswith(".ipynb"):
-                notary.sign(reader.reads(data.decode("utf-8")))
+    # Untrusted notebooks only look plainer, which is no reason not to start.
+    with suppress(OSError, ValueError, sqlite3.Error):
+        Path(jupyter_data_dir()).mkdir(mode=0o700, parents=True, exist_ok=True)
+        with sign.NotebookNotary(data_dir=jupyter_data_dir()) as notary:
+            for name, data in originals_for(lab).items():
+                if name.endswith(".ipynb"):
+                    notary.sign(reader.reads(data.decode("utf-8")))
 
 
 def open_clone(clone: Path, args: list[str]) -> int:

@@ -28,6 +28,9 @@ def add_commands(subparsers: _SubParsersAction[ArgumentParser]) -> None:
     start.add_argument(
         "--originals", action="store_true", help="in a clone, open its own lessons and not a copy"
     )
+    start.add_argument(
+        "--copy-only", action="store_true", help="start no JupyterLab, as when a hub runs one"
+    )
     start.add_argument("--port", type=int, help="default: a free one")
     start.set_defaults(run=_start, takes_extra=True)
 
@@ -69,6 +72,10 @@ def _start(args: Namespace, extra: list[str]) -> int:
         notes = learners_copy.prepare(lab)
     for note in filter(None, [*notes, pins.warning(content.SOURCE / "constraints.txt")]):
         print(note, flush=True)
+    if args.copy_only:
+        jupyter.trust_originals(lab)
+        print(f"Open {lab / jupyter.FIRST_LESSON}")
+        return 0
     return jupyter.open_lab(lab, extra if args.port is None else [f"--port={args.port}", *extra])
 
 

@@ -122,7 +122,7 @@ class Engine:
         flight = self._flights[first]
         try:
             self._release(first)
-            # Bounded, because the other turn may hold something that this one needs.
+            # The wait has a limit, because the other turn may hold something that this one needs.
             if not wait([flight.call.answer], 5 * patience(self._usual_seconds(flight))).done:
                 self._release(second)
             self.finish(first)

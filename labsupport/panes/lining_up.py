@@ -12,7 +12,8 @@ from labsupport.panes.reading import Part, read
 from labsupport.panes.rows import Cell, Panes, Row
 from labsupport.panes.tool_calls import Pairs
 
-_NO_MESSAGE = "\0\0"  # the key of a pause's answer, which the same words elsewhere are not
+# A pause's answer has a key of its own, so that the same words elsewhere do not match it.
+_NO_MESSAGE = "\0\0"
 
 
 def line_up(transcript: Transcript, session: str) -> Panes:

@@ -4,7 +4,9 @@ from labsupport.conversation.transcript import Turn
 from labsupport.model.words import is_question
 from labsupport.panes.rows import Row
 
-MOST_WORDS = 4  # of a bare answer. More is something that the model should have been told.
+# A bare answer has at most this many words. A longer one says something that the model should have
+# been told.
+MOST_WORDS = 4
 
 
 def follow(talk: list[Turn]) -> tuple[dict[Turn, Turn], Turn | None]:

@@ -20,7 +20,8 @@ State = Literal[
     "stopped",  # a reply that the customer cut short
     "unanswered",  # the place of a result, after a call that has none
     "awaited",  # the same, while its turn is paused or under way
-    "mended",  # the same in the store, when a later prompt did not suffer from it
+    # A result is missing from the store, and a later prompt did not suffer from that.
+    "mended",
     "uncalled",  # the place of a call, before a result that has none
     "stray",  # a result that does not follow its call
     "dropped",  # a result that the model once had, in a turn that is still there; or a lost call

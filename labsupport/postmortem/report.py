@@ -14,7 +14,8 @@ from labsupport.postmortem.records import Stored
 from labsupport.postmortem.thread import LESSONS, Finding, Row, Thread, counted
 
 JSON_VERSION = 1
-LARGEST, EXPLAINED = 3, 10  # threads; past the second, a kind lists only their names
+# These count threads. Past the second limit, a kind of finding lists only the threads' names.
+LARGEST, EXPLAINED = 3, 10
 
 
 @dataclass(repr=False)

@@ -50,7 +50,8 @@ def _fake_server() -> Any:
     from fakeredis import TcpFakeServer
 
     server = TcpFakeServer(("127.0.0.1", 0), bind_and_activate=False)
-    server.socket.close()  # its clients come through the door
+    # Clients connect to our own listener, so fakeredis needs no port of its own.
+    server.socket.close()
     stock: Any = server.RequestHandlerClass
 
     class Handler(stock):

@@ -10,7 +10,9 @@ import zipfile
 from pathlib import Path
 
 import httpx
+import nbformat
 import pytest
+from nbformat.sign import NotebookNotary
 
 from labsupport import content
 
@@ -102,6 +104,13 @@ def test_start_copies_the_lab_and_serves_it(labsupport, tmp_path):
     assert lesson.read_bytes() == (ROOT / FIRST).read_bytes()
 
 
+def test_on_a_hub_the_lab_is_copied_and_trusted_and_nothing_is_started(labsupport, tmp_path):
+    process = labsupport("start", "--copy-only")
+    assert FIRST in process.communicate(timeout=300)[0] and process.returncode == 0
+    with NotebookNotary(data_dir=str(tmp_path / "jupyter")) as notary:
+        assert notary.check_signature(nbformat.read(tmp_path / "amnesia-lab" / FIRST, 4))
+
+
 def test_copy_takes_the_snippets_from_the_wheel(labsupport, site, tmp_path):
     extra = site / "labsupport/_lab/snippets/only_in_the_wheel.py"
     extra.write_text("import session_ids\n", "utf-8")
@@ -118,6 +127,7 @@ def test_copy_takes_the_snippets_from_the_wheel(labsupport, site, tmp_path):
     [
         (["start", "--ip", "127.0.0.1"], "write --ip=VALUE"),
         (["start", "jupyter/kernels/python3/kernel.json"], "Cannot copy the lab to"),
+        (["start", "--originals"], "--originals opens a clone"),
         (["export"], "is not in a lab"),
     ],
 )

@@ -27,7 +27,7 @@ class Adapter:
 
 
 def kinds(value: Any) -> list[str]:
-    # By name: LangChain may be of any release, or absent.
+    # Classes are compared by name, since the bot's LangChain may be of any release, or absent.
     return [kind.__name__ for kind in type(value).__mro__]
 
 

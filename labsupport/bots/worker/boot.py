@@ -8,12 +8,13 @@ from types import ModuleType
 if __name__ == "__main__":
     here = Path(__file__).resolve().parent
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != here]
-    # By location: putting our site-packages on the path would lend the bot our libraries.
+    # Import our package by its location. Putting our site-packages on the path would lend the bot
+    # our libraries.
     spec = importlib.util.spec_from_file_location("labsupport", here.parents[1] / "__init__.py")
     assert spec and spec.loader
     sys.modules["labsupport"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["labsupport"])
-    # Empty in place of the real one, whose imports are for the parent's side.
+    # An empty module replaces labsupport.bots, whose imports only the parent process needs.
     sys.modules["labsupport.bots"] = ModuleType("labsupport.bots")
     sys.modules["labsupport.bots"].__path__ = [str(here.parent)]
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from labsupport.bots.worker.reporting import text_of
 
-CATCH_UP_ROUNDS = 60  # of the event loop, so that a busy machine gets as many
+# This counts rounds of the event loop and not seconds, so a busy machine gets as many.
+CATCH_UP_ROUNDS = 60
 
 
 def stop_reading(reply: Any, words: str) -> Any:

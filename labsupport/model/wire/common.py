@@ -12,7 +12,8 @@ from labsupport.model.prompt import Message, ModelError, Prompt, Reply, Tool, To
 
 Json = dict[str, Any]
 Exchange = tuple[Prompt, Reply]
-MIDWAY: Json = {}  # no event: the place in a stream where a held reply waits
+# This is not sent. It marks the place in a stream where a held reply waits.
+MIDWAY: Json = {}
 # What clients put before a route. An address with anything else in it is wrong, and gets a 404.
 _BASE = r"(?:/(?:v1|v1alpha|v1beta|groq|mistral|openai|deployments/[^/]+))*"
 
@@ -48,7 +49,8 @@ class Route:
 @dataclass(frozen=True)
 class Format:
     claims: str  # a pattern for its paths
-    # By the end of the path, where * stands for the model. A function needs no reply of the model.
+    # Routes are keyed by the end of their path, where * stands for the model's name. A route that
+    # is a plain function answers without the model.
     routes: Mapping[str, Route | Callable[[Json], Json]]
     error: Callable[[ModelError], Json]
     always_retries: bool = False  # its client ignores X-Should-Retry, and backs off for a minute

@@ -3,8 +3,10 @@
 from labsupport.checks.report import Verdict, failed
 from labsupport.checks.trial import Trial
 
-OTHER_CUSTOMERS = 60  # more than the results that a search would fetch in order to filter them
-SMALL_TALK = 12  # turns, so that a window of the newest messages does not hold the fact
+# There are more other customers than a search would fetch results in order to filter them.
+OTHER_CUSTOMERS = 60
+# After this many turns, a window of the newest messages no longer holds the fact.
+SMALL_TALK = 12
 
 
 def check(trial: Trial) -> Verdict | None:

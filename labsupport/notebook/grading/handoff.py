@@ -7,7 +7,8 @@ from labsupport.conversation import faults
 from labsupport.model import Prompt
 
 TOOL = "returns"
-SMALL_TALK = 12  # turns, so that a window of the newest messages does not pass
+# With this many turns in between, a window of the newest messages does not pass.
+SMALL_TALK = 12
 
 
 def check(trial: Trial) -> Verdict | None:

@@ -130,7 +130,8 @@ class Inspector(parts.Panel):
 
     def _draw(self, chat: Chat, played_last: str) -> None:
         if not self._side_by_side and played_last not in ("", self.session.value):
-            self.session.value = played_last  # which draws
+            # Changing the session draws the panes.
+            self.session.value = played_last
             return
         shown = self.session.options if self._side_by_side else [self.session.value]
         for session in shown:
