@@ -14,11 +14,9 @@ from labsupport.checks.trial import Trial
 from labsupport.conversation.transcript import ModelCall
 from labsupport.model.refusals import unpaired
 
-LONGER = (
-    # A bot that trims gets a run this many times as long. It may cut only now and then, and most
-    # cuts are harmless.
-    4
-)
+# A bot that trims gets a run this many times as long. It may cut only now and then, and most cuts
+# are harmless.
+LONGER = 4
 QUOTED_CHARACTERS = 40  # of a result: a bot may cut a long one short
 _AFTER_A_PAUSE = (
     "The customer's next message was sent as a new run, and not as the answer to the interrupt. "

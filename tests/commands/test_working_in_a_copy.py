@@ -201,6 +201,10 @@ def test_committed_work_is_carried_from_a_pull_that_stopped_at_it(old_clone, how
     git(old_clone, "pull", how, check=False)
     learners_copy.prepare(old_clone / "amnesia-lab")
     assert_carried(old_clone, mine)
+    if how == "--no-rebase":  # the manual's way to end the merge
+        git(old_clone, "reset", "--merge", "@{upstream}")
+        assert git(old_clone, "status", "--porcelain") == "?? notebooks/scratch.py\n"
+        assert learners_copy.prepare(old_clone / "amnesia-lab") == []
 
 
 def test_a_committed_edit_is_reset_and_does_not_come_back(clone):

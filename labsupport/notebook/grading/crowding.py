@@ -3,7 +3,7 @@
 from labsupport.checks.report import Verdict, failed
 from labsupport.checks.trial import Trial
 
-# There are more other customers than a search would fetch results in order to filter them.
+# A bot that filters after its search would have to fetch more results than this to pass.
 OTHER_CUSTOMERS = 60
 # After this many turns, a window of the newest messages no longer holds the fact.
 SMALL_TALK = 12
