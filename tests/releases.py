@@ -2,7 +2,7 @@
 
 import io
 import subprocess
-import tarfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -12,9 +12,11 @@ RELEASES = ["e225be8"]
 
 def extract(release, folder):
     archive = subprocess.run(
-        ["git", "archive", release], cwd=Path(__file__).parents[1], capture_output=True
+        ["git", "archive", "--format=zip", release],
+        cwd=Path(__file__).parents[1],
+        capture_output=True,
     )
     if archive.returncode:
         pytest.skip("needs the history of the repository")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
+    with zipfile.ZipFile(io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder)
