@@ -12,12 +12,13 @@ SUMMARY = "The customer said: "
 PERSONAL = re.compile(r"\b(i(?!\.e)|im|my|me|we|our)\b|我", re.IGNORECASE)
 NUMBER = re.compile(r"(?<![\w-])[\w-]{0,40}\d[\w-]*|\d+", re.ASCII)
 
+# No group is possessive: Python before 3.11.5, as in Debian 12, matches such a group wrongly.
 _MESSAGE_REPR = re.compile(
     r"(Human|AI|System|Tool)Message\(content=(['\"])((?:(?!Message\().)*?)(?<!\\)\2"
-    r"(?:(?!Message\()[^)])*+\)"
+    r"(?:(?!Message\()[^)])*\)"
 )
 _MESSAGE_XML = re.compile(
-    r'<message type="(\w+)"[^<>]*>([^<]*+(?:<(?!/?message)[^<]*+)*+)</message>'
+    r'<message type="(\w+)"[^<>]*>([^<]*+(?:<(?!/?message)[^<]*+)*)</message>'
 )
 _NOTE = re.compile(r"\d|^[^:]{1,40}: \S|\b(customer|user)('s \w+( \w+)? is| (live|like|prefer)s)\b")
 _OF_THE_CUSTOMER = re.compile(r"(?i)\b(i(?!\.e)|im|my|me|customer|user)\b|我|: |\d{3}")
