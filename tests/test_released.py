@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import nbformat
 import pytest
+from nbformat.v4 import new_code_cell, new_notebook
 
 import labsupport as lab
 from labsupport.commands import copying
@@ -15,6 +17,7 @@ from labsupport.notebook import exercises
 from releases import RELEASES, extract
 
 ROOT = Path(__file__).parents[1]
+NEEDS_ONLY_THE_FIRST_CELL = re.compile(r'lab\.\w+\(("[\w.]+")?\)')
 SMALL_BOT = str(Path(__file__).with_name("small_bot.py"))
 
 
@@ -40,9 +43,16 @@ def code_of(notebook):
 
 
 def test_its_notebooks_run(release):
-    """Those whose code is still today's are run, strictly, by the rest of the suite."""
+    """Code that is still today's is run, strictly, by the rest of the suite."""
     old = [file.relative_to(release / "lab") for file in release.glob("lab/**/*.ipynb")]
-    changed = [name for name in old if code_of(release / "lab" / name) != code_of(ROOT / name)]
+    changed = []
+    for name in old:
+        first, *rest = code_of(release / "lab" / name)
+        gone = [cell for cell in [first, *rest] if cell not in code_of(ROOT / name)]
+        changed += [name] * bool(gone)
+        if gone and all(map(NEEDS_ONLY_THE_FIRST_CELL.fullmatch, gone)):
+            cells = [new_code_cell(cell) for cell in [first, *gone]]
+            nbformat.write(new_notebook(cells=cells), release / "lab" / name)
     assert len(old) > 10 and changed
     command = [sys.executable, "-m", "pytest", "--nbval-lax", "--nbval-current-env", "-q"]
     command += ["-o", "addopts=", "--nbval-kernel-startup-timeout=180", *changed]

@@ -36,7 +36,8 @@ SETTINGS = {
 @pytest.fixture(scope="session")
 def chromium():
     sync_api = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
-    names = (os.environ.get("CHROMIUM", ""), "chromium", "chromium-browser", "google-chrome")
+    names = [os.environ.get("CHROMIUM", ""), "chromium-headless-shell"]  # that build is faster
+    names += ["chromium", "chromium-browser", "google-chrome"]
     program = next(filter(None, map(shutil.which, names)), None)
     if not program:
         pytest.skip("no Chromium on the PATH or in CHROMIUM")

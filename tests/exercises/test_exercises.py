@@ -1,13 +1,14 @@
 """Each exercise fails untouched, passes with either of two fixes, and sees through cheats."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
+import nbformat
 import pytest
 
 from labsupport.notebook import exercises
 from labsupport.notebook.grading.findings import findings
-from lint_bot_cells import bot_cells
 from refresh_notebooks import NOTEBOOKS
 
 HERE = Path(__file__).parent
@@ -21,9 +22,14 @@ def failed(bot, name, **changes):
 
 
 @each_exercise
-def test_the_starting_code_runs_and_fails(name, make_bot):
+def test_the_starting_code_runs_and_fails(name):
+    """The notebook's own test runs this grade, and demands the output that is read here."""
     [notebook] = NOTEBOOKS.glob(f"{name}_*.ipynb")
-    failures = failed(make_bot(bot_cells(notebook)["exercise"]), name)
+    [cell] = (c for c in nbformat.read(notebook, 4).cells if c.source.startswith("lab.grade("))
+    assert cell.source == f'lab.grade(exercise, "{name}")' and not cell.metadata.get("tags")
+    [output] = cell.outputs
+    assert output.data["text/plain"].startswith("Not yet.")
+    failures = re.findall(r"<b>✗ (.+?)\.</b>", output.data["text/html"])
     assert failures
     exercise = exercises.load(name)
     assert set(failures) <= {*exercise.checks, *exercise.demands, "prompt size"}
