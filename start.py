@@ -59,7 +59,10 @@ def main(args):
     for name in ("PYTHONHOME", "PYTHONPATH"):  # they would put other libraries before the pins
         os.environ.pop(name, None)
     os.environ["PATH"] = SCRIPTS + os.pathsep + os.environ.get("PATH", os.defpath)
-    prepare(["lab", "tools"] if args[:1] in (["test"], ["bench"]) else ["lab"])
+    develops = args[:1] in (["test"], ["bench"])
+    if develops:  # many containers set this, and then every process compiles its imports again
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    prepare(["lab", "tools"] if develops else ["lab"])
     if args[:1] == ["test"]:
         return become(["-m", "pytest"] + pytest_options(args[1:]))
     if args[:1] == ["bench"]:
