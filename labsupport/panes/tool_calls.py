@@ -24,9 +24,9 @@ class Pairs:
 
     def made_in(self, turn: Turn, question: Row) -> list[Row]:
         """The calls on the way to a turn's answer. Those of an agent on the side are left out."""
-        if not turn.answer:
-            return []
         made = {call.id for each in turn.calls for call in each.reply.tool_calls}
+        if not made or not turn.answer:  # reading every turn's prompt slows a long conversation
+            return []
         calls = {c.id: c for message in turn.messages for c in message.tool_calls if c.id in made}
         if not turn.answer.prompt.forced_tool:
             calls |= {call.id: call for call in turn.answer.reply.tool_calls}
