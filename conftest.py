@@ -4,7 +4,7 @@ import gc
 
 from default_lab import use_default_lab
 
-pytest_plugins = ["real_servers"]
+pytest_plugins = ["forked_workers", "quick_starts", "real_servers"]
 
 use_default_lab()
 # Each worker holds every library, so the usual frequent collections are slow and free little.

@@ -50,17 +50,7 @@ class BotProcess:
 
     def __init__(self, python: str = sys.executable) -> None:
         self._family = Family()
-        self._process = subprocess.Popen(
-            [python, "-u", "-X", "utf8", str(BOOT)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            cwd=BOOT.anchor,
-            env=offline_environment() | self._family.badge,
-            # Out of reach of the Ctrl-C that interrupts a kernel.
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        )
+        self._process = self._launch(python, offline_environment() | self._family.badge)
         self.pid = self._process.pid
         self.refused: Refusal | None = None  # where the guard stopped the bot
         self._ids = itertools.count()
@@ -145,6 +135,19 @@ class BotProcess:
         """Kill the process and all that it started, giving it no chance to save anything."""
         self._death = self._death or "The bot's process was killed."
         self._family.kill(self._process)
+
+    def _launch(self, python: str, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            [python, "-u", "-X", "utf8", str(BOOT)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            cwd=BOOT.anchor,
+            env=environment,
+            # Out of reach of the Ctrl-C that interrupts a kernel.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
 
     def _read_answers(self) -> None:
         assert self._process.stdin and self._process.stdout

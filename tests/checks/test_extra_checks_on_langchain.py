@@ -7,6 +7,7 @@ import pytest
 
 from labsupport import diagnose
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
 SNIPPETS = Path(__file__).parents[2] / "snippets"
 AGENT = """
 from dataclasses import dataclass

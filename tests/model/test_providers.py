@@ -270,6 +270,7 @@ def chat(session_id, text):
 
 @streamed_and_not
 @pytest.mark.parametrize(("key", "failed"), [("session_id", []), ("None", ["isolation"])])
+@pytest.mark.usefixtures("forked_workers")
 def test_a_correct_bot_passes_and_a_broken_one_fails(name, tmp_path, streamed, key, failed):
     call = "llm.stream(history)" if streamed else "[llm.invoke(history)]"
     (tmp_path / "bot.py").write_text(BOT.format(name=name, key=key, call=call), "utf-8")

@@ -54,6 +54,7 @@ def texts(messages):
 
 
 @each_bot
+@pytest.mark.usefixtures("forked_workers")
 def test_it_passes_every_check_but_those_that_its_docstring_gives_up(name, real_redis):
     report = lab.diagnose(SNIPPETS / f"{name}.py", redis_url=real_redis, timeout=180)
     others = {check.name: check.status for check in report.checks if check.status != "pass"}
@@ -148,6 +149,7 @@ def test_redis_bot_refuses_a_prefix_that_could_reach_anothers_keys(start, prefix
         start("redis_bot", HISTORY_PREFIX=prefix)
 
 
+@pytest.mark.usefixtures("forked_workers")
 def test_a_bot_on_the_files_of_lessons_03_and_04_passes_every_check(tmp_path):
     """Without the lock it loses a turn, and without the pin it loses the opening fact."""
     for name in ("session_lock.py", "token_budget.py"):
