@@ -21,7 +21,8 @@ VERSION = 1
 def load(connection: Any, key: str, serde: Any = None) -> CheckpointTuple | None:
     try:
         if saved := _saver(connection, serde).get_tuple({"configurable": {"thread_id": key}}):
-            if (version := saved.metadata.get("format_version", VERSION)) > VERSION:
+            marks = ("format_version", "one_turn")  # this file's, and that of one_turn.py
+            if (version := max(saved.metadata.get(mark, VERSION) for mark in marks)) > VERSION:
                 raise ValueError(f"it has version {version}, and this code reads {VERSION}")
             if DELTAS in saved.metadata:
                 raise ValueError("it has a DeltaChannel, which only its own graph can rebuild")

@@ -1,5 +1,6 @@
 """checkpoints.session() on other people's graphs: it keeps all of a turn, or writes nothing."""
 
+import importlib
 import operator
 from typing import Annotated, TypedDict
 
@@ -10,6 +11,7 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.types import interrupt
 
 import checkpoints
+import one_turn
 from database import connect, execute, sqlite_path
 from small_graphs import Reversed, round_one_node
 
@@ -46,6 +48,15 @@ def test_an_encrypting_saver_encrypts():
     assert len(checkpoints.stored("ana", graph)) == 6
     with pytest.raises(checkpoints.UnreadableRecord):
         say(round_one_node(count), "Without the key")
+
+
+def test_a_thread_that_a_later_one_turn_wrote_is_refused_and_left_alone(monkeypatch):
+    monkeypatch.setattr(one_turn, "VERSION", 2)
+    importlib.reload(importlib.import_module("agent")).chat("ana", "Hello.")
+    before = rows()
+    with pytest.raises(checkpoints.UnreadableRecord, match="version 2"):
+        say(round_one_node(count), "Hello again.")
+    assert rows() == before
 
 
 def test_messages_may_be_plain_dicts():
