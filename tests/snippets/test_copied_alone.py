@@ -6,7 +6,6 @@ import re
 import shlex
 import subprocess
 import sys
-from functools import cache
 from pathlib import Path
 
 import httpx
@@ -23,15 +22,18 @@ SINGLE_FILES = [*BOTS, "session_lock", "token_budget", "memory_check", "whole_su
 
 @pytest.fixture(scope="module")
 def alone(tmp_path_factory):
-    """alone(*packages) is the Python of a new environment that has only these."""
+    """alone(*packages) is the Python of an environment that has only these, until the next call.
 
-    @cache
+    One environment serves all, so that a package which stays keeps its bytecode.
+    """
+    environment = tmp_path_factory.mktemp("env")
+    python = environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    subprocess.run([*uv, "venv", "-p", sys.executable, environment], check=True)
+
     def make(*packages):
-        environment = tmp_path_factory.mktemp("env")
-        python = environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-        uv = [sys.executable, "-m", "uv", "--quiet"]
-        subprocess.run([*uv, "venv", "-p", sys.executable, environment], check=True)
-        install = [*uv, "pip", "install", "-p", python, "-c", "constraints.txt", *packages]
+        install = [*uv, "pip", "install", "--exact", "-p", python, "-c", "constraints.txt"]
+        install += packages
         subprocess.run(install, check=True, cwd=ROOT)
         return python
 
@@ -57,6 +59,15 @@ def test_a_snippet_names_its_packages_is_in_the_index_and_needs_no_lab(name):
     assert "\nNeeds: " in SNIPPETS[name].docstring
     assert f"]({name}.py)" in (ROOT / "snippets/README.md").read_text("utf-8")
     assert "labsupport" not in SNIPPETS[name].imports
+
+
+@pytest.mark.installs
+def test_a_package_of_one_test_is_gone_in_the_next(alone):
+    def can_import(python):
+        return not subprocess.run([python, "-c", "import filelock"], capture_output=True).returncode
+
+    assert can_import(alone("filelock"))
+    assert not can_import(alone("idna"))
 
 
 @pytest.mark.installs
