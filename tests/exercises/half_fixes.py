@@ -136,6 +136,12 @@ HALF_FIXES = {
         "a slash replaced": ("isolation", "punctuation", {NAME: 'session_id.replace("/", "_")'}),
         "a hash without the spaces": ("isolation", "punctuation", {
             NAME: HASH('session_id.replace(" ", "").encode()')}),
+        "eight digits of a hash": ("collisions", "SHA-256", {
+            NAME: HASH("session_id.encode()") + "[:8]"}),
+        "eight digits of MD5": ("collisions", "MD5", {
+            NAME: "__import__('hashlib').md5(session_id.encode()).hexdigest()[:8]"}),
+        "a checksum": ("collisions", "CRC-32", {
+            NAME: "__import__('zlib').crc32(session_id.encode())"}),
         "quoted": ("session ids", "too long", {
             NAME: "__import__('urllib.parse').parse.quote(session_id, safe='')"}),
     },

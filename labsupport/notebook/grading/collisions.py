@@ -1,0 +1,26 @@
+"""A hash that is cut short gives two customers one key, though seldom in a small test."""
+
+from labsupport.checks.report import Verdict, failed
+from labsupport.checks.trial import Trial
+
+# The digests of each pair begin with the same eight hex digits.
+COLLISIONS = {
+    "SHA-256": ("chat-2ec6ff79f3", "chat-97aed4a462"),
+    "MD5": ("chat-20e0b4a469", "chat-bd2793da2a"),
+    "SHA-1": ("chat-5c8ff6ecc9", "chat-11b25292a1"),
+    "SHA-512": ("chat-b67c554489", "chat-bea6e516f0"),
+    "BLAKE2b": ("chat-6fedfc77ab", "chat-5aefd2acfd"),
+    "CRC-32": ("chat-f3a61c1cca", "chat-ddbc1ea797"),
+}
+
+
+def check(trial: Trial) -> Verdict | None:
+    for algorithm, sessions in COLLISIONS.items():
+        first, second = (trial.say(trial.script.fact(session)) for session in sessions)
+        if second.holds(first):
+            return failed(
+                f"A prompt of the session `{second.session}` held the text of `{first.session}`.",
+                f"Their {algorithm} hashes have the same first eight digits. Among 77,000 ids, "
+                "such a pair is as likely as not. Use the whole of a long hash, such as SHA-256.",
+            )
+    return None
