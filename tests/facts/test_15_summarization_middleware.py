@@ -31,7 +31,8 @@ def test_the_default_trim_is_4000_tokens_and_is_silent(model, caplog, recwarn):
     assert SummarizationMiddleware(ChatOpenAI()).trim_tokens_to_summarize == 4000
     assert "4417" not in model.prompts[-1].text
     assert [each for each in caplog.records if each.name.startswith("langchain")] == []
-    assert not recwarn.list
+    # The collector may come upon a socket that an earlier test left open.
+    assert [str(each) for each in recwarn if each.category is not ResourceWarning] == []
 
 
 def test_an_earlier_summary_is_cut_first(model):
