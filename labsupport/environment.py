@@ -4,6 +4,9 @@ import os
 import re
 
 DUMMY_KEY = "the-lab-needs-no-key"
+# What the lessons name as their model, whatever the learner's shell says: a name decides the route
+# that a client takes. It is the default of snippets/chat_model.py.
+LESSON_MODEL = {"OPENAI_MODEL": "gpt-5.4-mini", "CHAT_MODEL": ""}
 
 # By the start of its variables: a provider's path at the lab's model, and their ends.
 _PROVIDERS = {

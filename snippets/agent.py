@@ -50,7 +50,7 @@ def build_agent(model: BaseChatModel) -> Any:
     return create_agent(model, tools=[], system_prompt=SYSTEM, middleware=[TrimPrompt()])
 
 
-agent = build_agent(ChatOpenAI(model=os.environ.get("OPENAI_MODEL", "gpt-4o-mini"), timeout=30))
+agent = build_agent(ChatOpenAI(model=os.environ.get("OPENAI_MODEL", "gpt-5.4-mini"), timeout=30))
 
 
 def chat(session_id: str, text: str, request_id: str | None = None, **options: Any) -> str:

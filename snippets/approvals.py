@@ -10,7 +10,7 @@
         return "It is refunded." if interrupt(f"Refund order {order_id}?") else "It is declined."
 
     with SqliteSaver.from_conn_string("checkpoints.db") as saver:
-        agent = create_agent("openai:gpt-4o-mini", [refund], checkpointer=saver)
+        agent = create_agent("openai:gpt-5.4-mini", [refund], checkpointer=saver)
         print(send(agent, "ana", "Can you refund order 4417?"))
         print(send(agent, "ana", "Yes."))
 

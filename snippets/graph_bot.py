@@ -12,7 +12,7 @@ It serves one machine, and is not async. A failed turn keeps its question, so a 
 Each turn stores another copy of the history. one_turn.py cures these, on a graph of your own.
 Each prompt holds the whole history, and each session leaves an empty lock file.
 
-Needs: pip install langchain-openai langgraph langgraph-checkpoint-sqlite filelock
+Needs: pip install langchain langchain-openai langgraph langgraph-checkpoint-sqlite filelock
 """
 
 import hashlib
@@ -22,15 +22,16 @@ from pathlib import Path
 from typing import Annotated, TypedDict
 
 from filelock import FileLock
+from langchain.chat_models import init_chat_model
 from langchain_core.messages import AnyMessage, HumanMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph, add_messages
 
 SYSTEM = SystemMessage("You are the support assistant of a shop.")
 FILE = Path(os.environ.get("CHECKPOINT_FILE") or "checkpoints.db").resolve()
-model = ChatOpenAI(model=os.environ.get("OPENAI_MODEL", "gpt-4o-mini"), timeout=30)
+MODEL = os.environ.get("CHAT_MODEL") or "openai:" + os.environ.get("OPENAI_MODEL", "gpt-5.4-mini")
+model = init_chat_model(MODEL, timeout=30)
 
 
 class State(TypedDict):

@@ -3,9 +3,9 @@
     from handoff import specialist_tool
     from langchain.agents import create_agent
 
-    specialist = create_agent("openai:gpt-4o-mini", system_prompt="You handle returns.")
+    specialist = create_agent("openai:gpt-5.4-mini", system_prompt="You handle returns.")
     returns = specialist_tool(specialist, "returns", "Ask the specialist for returns.")
-    supervisor = create_agent("openai:gpt-4o-mini", tools=[returns])
+    supervisor = create_agent("openai:gpt-5.4-mini", tools=[returns])
     said = ["My order number is 4417.", "What is the order number for my return?"]
     print(supervisor.invoke({"messages": said})["messages"][-1].text)
 

@@ -8,7 +8,7 @@
 HISTORY_STORE picks `redis` (the default, at REDIS_URL) or `sql` (at DATABASE_URL). Only that store
 is imported: Redis needs no SQL file, filelock or psycopg, and SQL needs no redis.
 
-Needs: pip install langchain-openai redis filelock "psycopg[binary]"
+Needs: pip install langchain langchain-openai redis filelock "psycopg[binary]"
 """
 
 import os
@@ -16,10 +16,9 @@ from collections import UserDict
 from typing import Any
 
 from langchain_core.chat_history import BaseChatMessageHistory
-from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
-from langchain_openai import ChatOpenAI
 
+from chat_model import chat_model
 from draft_history import mend
 from in_thread import in_thread
 from request_ids import earlier_reply, new_question
@@ -42,7 +41,7 @@ class Stores(UserDict[str, Any]):
 
 
 STORES = Stores(redis=None, sql=None)
-model: BaseChatModel = ChatOpenAI(model=os.environ.get("OPENAI_MODEL", "gpt-4o-mini"), timeout=30)
+model = chat_model()
 
 
 def store() -> Any:

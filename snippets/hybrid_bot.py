@@ -42,7 +42,7 @@ def build_agent(model: BaseChatModel, tools: Sequence[Any] = ()) -> Any:
     return create_agent(model, tools, middleware=[mend_prompt])
 
 
-model = ChatOpenAI(model=os.environ.get("OPENAI_MODEL", "gpt-4o-mini"), timeout=30)
+model = ChatOpenAI(model=os.environ.get("OPENAI_MODEL", "gpt-5.4-mini"), timeout=30)
 agent: Any = build_agent(model, tools=[])  # add your tools; it needs no checkpointer
 
 

@@ -5,7 +5,7 @@
     from langgraph.checkpoint.sqlite import SqliteSaver
 
     with SqliteSaver.from_conn_string("memory.db") as saver:
-        graph = create_agent("openai:gpt-4o-mini", checkpointer=saver)
+        graph = create_agent("openai:gpt-5.4-mini", checkpointer=saver)
         print(one_turn.invoke(graph, "ana", "My order number is 4417.", request_id="1").text)
 
 It takes the stock SQLite and PostgreSQL savers, sync or async, on a connection or a pool. Call

@@ -13,13 +13,14 @@ It takes no lock: two overlapping turns are both kept, but neither prompt holds 
 is a new turn, and each prompt holds the whole history. A history that Redis has lost looks like a
 new session, so run Redis with `appendonly yes`.
 
-Needs: pip install langchain-openai redis
+Needs: pip install langchain langchain-openai redis
 """
 
 import json
 import os
 import re
 
+from langchain.chat_models import init_chat_model
 from langchain_core.messages import (
     AIMessage,
     BaseMessage,
@@ -28,7 +29,6 @@ from langchain_core.messages import (
     message_to_dict,
     messages_from_dict,
 )
-from langchain_openai import ChatOpenAI
 from redis import Redis
 
 SYSTEM = SystemMessage("You are the support assistant of a shop.")
@@ -37,7 +37,8 @@ PREFIX = os.environ.get("HISTORY_PREFIX", "message_store:")
 if not re.fullmatch("[^:]+:", PREFIX):  # "shop:eu:" + "ana" is also "shop:" + "eu:ana".
     raise ValueError(f"HISTORY_PREFIX must be a name and one colon, not {PREFIX!r}.")
 
-model = ChatOpenAI(model=os.environ.get("OPENAI_MODEL", "gpt-4o-mini"), timeout=30)
+MODEL = os.environ.get("CHAT_MODEL") or "openai:" + os.environ.get("OPENAI_MODEL", "gpt-5.4-mini")
+model = init_chat_model(MODEL, timeout=30)
 REDIS_URL = os.environ.get("REDIS_URL", "redis://localhost:6379/0")
 store = Redis.from_url(REDIS_URL, socket_timeout=10, max_connections=10_000)
 

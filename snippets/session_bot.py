@@ -10,15 +10,15 @@ Set OPENAI_API_KEY first. Take the session id from the login: whoever knows it g
 The histories live in this process. A restart empties them, and a second worker has its own:
 redis_bot.py cures both. They stay until you call forget(), and each prompt holds a whole history.
 
-Needs: pip install langchain-openai
+Needs: pip install langchain langchain-openai
 """
 
 import os
 import threading
 from dataclasses import dataclass, field
 
+from langchain.chat_models import init_chat_model
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
-from langchain_openai import ChatOpenAI
 
 
 @dataclass
@@ -28,7 +28,8 @@ class Session:
 
 
 SYSTEM = SystemMessage("You are the support assistant of a shop.")
-model = ChatOpenAI(model=os.environ.get("OPENAI_MODEL", "gpt-4o-mini"), timeout=30)
+MODEL = os.environ.get("CHAT_MODEL") or "openai:" + os.environ.get("OPENAI_MODEL", "gpt-5.4-mini")
+model = init_chat_model(MODEL, timeout=30)
 sessions: dict[str, Session] = {}  # Built once, outside the handler, so that it outlives a request.
 
 

@@ -4,7 +4,7 @@
     from langchain_core.messages import AIMessage
     from tool_pairs import PairToolCalls
 
-    agent = create_agent("openai:gpt-4o-mini", middleware=[PairToolCalls()])
+    agent = create_agent("openai:gpt-5.4-mini", middleware=[PairToolCalls()])
     died = AIMessage("", tool_calls=[{"name": "refund", "args": {}, "id": "call_1"}])
     messages = [("user", "Refund order 4417."), died, ("user", "Hello again.")]
     print(agent.invoke({"messages": messages})["messages"][-1].text)

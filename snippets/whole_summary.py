@@ -4,7 +4,7 @@
     from langchain_openai import ChatOpenAI
     from whole_summary import whole_summary
 
-    model = ChatOpenAI(model="gpt-4o-mini")
+    model = ChatOpenAI(model="gpt-5.4-mini")
     agent = create_agent(model, middleware=[whole_summary(model, context_tokens=128_000)])
     print(agent.invoke({"messages": ["My order number is 4417."]})["messages"][-1].text)
 

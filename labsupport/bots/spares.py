@@ -23,7 +23,7 @@ _IMPORTED_LATE = {
     "groq": [["groq.resources.chat"]],
 }
 # init_chat_model("anthropic:...") imports the client that it names.
-_NAMED_CLIENT = re.compile(r"(?:azure_)?(openai|anthropic|google_genai|groq|mistralai)[:/]\S+")
+_NAMED_CLIENT = re.compile(r"(?:azure_)?(openai|anthropic|google_genai|groq|mistralai)[:/]\S*")
 IDLE_SECONDS = 120.0  # an unused spare then gives its memory back
 
 

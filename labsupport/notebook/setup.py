@@ -15,7 +15,7 @@ from labsupport import tokens
 from labsupport.bots import Spares
 from labsupport.bots.worker import azure
 from labsupport.deprecations import hide_legacy_notices
-from labsupport.environment import bot_environment
+from labsupport.environment import LESSON_MODEL, bot_environment
 from labsupport.errors import LabError
 from labsupport.model import Endpoint, Prompt, Reply
 from labsupport.model.forwarding import chosen_model
@@ -79,7 +79,7 @@ def setup(*, paired_tools: bool = False, context_tokens: int | None = None) -> E
     folder = Path(tempfile.mkdtemp(dir=kernel.folder))
     stores = kernel.stores.enter_context(Stores(folder, os.environ))
     _replace_environment(
-        bot_environment(kernel.endpoint.url, stores.redis_url, stores.database_url)
+        bot_environment(kernel.endpoint.url, stores.redis_url, stores.database_url) | LESSON_MODEL
     )
     tokens.register()
     azure.hide_openai_address()

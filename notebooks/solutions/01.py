@@ -1,3 +1,5 @@
+import os
+
 from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder
 from langchain_core.runnables.history import RunnableWithMessageHistory
@@ -19,7 +21,7 @@ prompt = ChatPromptTemplate(
     ]
 )
 chain = RunnableWithMessageHistory(
-    prompt | ChatOpenAI(model="gpt-4o-mini"),
+    prompt | ChatOpenAI(model=os.environ["OPENAI_MODEL"]),
     history_for,
     input_messages_key="text",
     history_messages_key="history",

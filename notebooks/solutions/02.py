@@ -5,7 +5,7 @@ from langchain_classic.memory import ConversationBufferMemory
 from langchain_community.chat_message_histories import RedisChatMessageHistory
 from langchain_openai import ChatOpenAI
 
-llm = ChatOpenAI(model="gpt-4o-mini")
+llm = ChatOpenAI(model=os.environ["OPENAI_MODEL"])
 
 
 def in_redis(session_id):

@@ -1,4 +1,5 @@
 import hashlib
+import os
 import sqlite3
 
 from filelock import FileLock
@@ -7,7 +8,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 saver = SqliteSaver(sqlite3.connect("checkpoints.db", check_same_thread=False))
-agent = create_agent(ChatOpenAI(model="gpt-4o-mini"), checkpointer=saver)
+agent = create_agent(ChatOpenAI(model=os.environ["OPENAI_MODEL"]), checkpointer=saver)
 
 
 def lock_for(session_id):

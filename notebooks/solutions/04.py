@@ -1,3 +1,5 @@
+import os
+
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_model_call
 from langchain_openai import ChatOpenAI
@@ -11,7 +13,7 @@ def keep_it_short(request, handler):
     return handler(request.override(messages=opening + rest[-9:]))
 
 
-llm = ChatOpenAI(model="gpt-4o-mini")
+llm = ChatOpenAI(model=os.environ["OPENAI_MODEL"])
 agent = create_agent(llm, middleware=[keep_it_short], checkpointer=InMemorySaver())
 
 

@@ -1,3 +1,4 @@
+import os
 from collections import defaultdict
 
 from langchain_core.chat_history import InMemoryChatMessageHistory
@@ -16,7 +17,7 @@ prompt = ChatPromptTemplate(
 )
 histories = defaultdict(InMemoryChatMessageHistory)
 chain = RunnableWithMessageHistory(
-    prompt | ChatOpenAI(model="gpt-4o-mini"),
+    prompt | ChatOpenAI(model=os.environ["OPENAI_MODEL"]),
     lambda session_id: histories[session_id],
     input_messages_key="question",
     history_messages_key=HISTORY,

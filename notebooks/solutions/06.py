@@ -1,3 +1,4 @@
+import os
 import sqlite3
 from uuid import uuid4
 
@@ -6,7 +7,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 agent = create_agent(
-    ChatOpenAI(model="gpt-4o-mini"),
+    ChatOpenAI(model=os.environ["OPENAI_MODEL"]),
     system_prompt="You are the support assistant of a shop.",
     checkpointer=SqliteSaver(sqlite3.connect("checkpoints.db", check_same_thread=False)),
 )

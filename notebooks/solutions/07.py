@@ -1,4 +1,5 @@
 import hashlib
+import os
 
 from langchain_community.chat_message_histories import FileChatMessageHistory
 from langchain_core.runnables.history import RunnableWithMessageHistory
@@ -11,7 +12,7 @@ def history_of(session_id):
     return FileChatMessageHistory(f"{name}.json", encoding="utf-8")
 
 
-chain = RunnableWithMessageHistory(ChatOpenAI(model="gpt-4o-mini"), history_of)
+chain = RunnableWithMessageHistory(ChatOpenAI(model=os.environ["OPENAI_MODEL"]), history_of)
 
 
 def chat(session_id, text):

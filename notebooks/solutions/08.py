@@ -1,4 +1,5 @@
 import json
+import os
 from functools import cache
 
 from langchain_core.chat_history import BaseChatMessageHistory
@@ -36,7 +37,7 @@ def history_of(session_id):
 
 prompt = ChatPromptTemplate([("placeholder", "{history}"), ("human", "{input}")])
 chain = RunnableWithMessageHistory(
-    prompt | ChatOpenAI(model="gpt-4o-mini"),
+    prompt | ChatOpenAI(model=os.environ["OPENAI_MODEL"]),
     history_of,
     input_messages_key="input",
     history_messages_key="history",

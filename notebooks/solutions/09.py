@@ -8,12 +8,13 @@
 #         bot.chat("ana", "What did you just promise me?")
 #         assert "4417" in spy.prompts[-1]
 #         assert promise in spy.prompts[-1]
+import os
 from collections import defaultdict
 
 from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_openai import ChatOpenAI
 
-model = ChatOpenAI(model="gpt-4o-mini")
+model = ChatOpenAI(model=os.environ["OPENAI_MODEL"])
 instructions = SystemMessage("You are the support assistant of a shop.")
 histories = defaultdict(list)
 

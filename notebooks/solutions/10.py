@@ -1,10 +1,11 @@
+import os
 from collections import defaultdict
 
 from langchain_chroma import Chroma
 from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_openai import ChatOpenAI, OpenAIEmbeddings
 
-llm = ChatOpenAI(model="gpt-4o-mini")
+llm = ChatOpenAI(model=os.environ["OPENAI_MODEL"])
 notes = Chroma("notes", OpenAIEmbeddings(), persist_directory="chroma")
 histories = defaultdict(list)
 

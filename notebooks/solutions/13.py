@@ -1,3 +1,4 @@
+import os
 import sqlite3
 from itertools import count
 
@@ -28,7 +29,7 @@ def answer(state):
     return {"messages": [model.invoke(prompt)]}
 
 
-model = ChatOpenAI(model="gpt-4o-mini").bind_tools([track_parcel])
+model = ChatOpenAI(model=os.environ["OPENAI_MODEL"]).bind_tools([track_parcel])
 builder = StateGraph(MessagesState).add_node(answer).add_node(ToolNode([track_parcel]))
 builder.add_edge(START, "answer").add_edge("tools", "answer")
 builder.add_conditional_edges("answer", tools_condition)

@@ -1,3 +1,4 @@
+import os
 import sqlite3
 
 from langchain.agents import create_agent
@@ -15,7 +16,10 @@ def refund(order_id: int) -> str:
 
 
 saver = SqliteSaver(sqlite3.connect("checkpoints.db", check_same_thread=False))
-model, ask_first = ChatOpenAI(model="gpt-4o-mini"), HumanInTheLoopMiddleware({"refund": True})
+model, ask_first = (
+    ChatOpenAI(model=os.environ["OPENAI_MODEL"]),
+    HumanInTheLoopMiddleware({"refund": True}),
+)
 agent = create_agent(model, [refund], middleware=[ask_first], checkpointer=saver)
 
 

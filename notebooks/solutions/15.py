@@ -1,3 +1,4 @@
+import os
 import sqlite3
 
 from langchain_core.messages import HumanMessage, RemoveMessage, get_buffer_string
@@ -5,7 +6,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 
-llm = ChatOpenAI(model="gpt-4o-mini")
+llm = ChatOpenAI(model=os.environ["OPENAI_MODEL"])
 
 
 def shorten(state):

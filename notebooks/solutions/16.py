@@ -1,9 +1,11 @@
+import os
+
 from langchain.agents import create_agent
 from langchain.tools import ToolRuntime
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 
-llm = ChatOpenAI(model="gpt-4o-mini")
+llm = ChatOpenAI(model=os.environ["OPENAI_MODEL"])
 specialist = create_agent(llm, system_prompt="You handle returns.")
 
 

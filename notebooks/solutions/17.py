@@ -1,3 +1,4 @@
+import os
 import sqlite3
 
 from langchain.agents import create_agent
@@ -5,7 +6,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 saver = SqliteSaver(sqlite3.connect("checkpoints.db", check_same_thread=False))
-agent = create_agent(ChatOpenAI(model="gpt-4o-mini"), checkpointer=saver)
+agent = create_agent(ChatOpenAI(model=os.environ["OPENAI_MODEL"]), checkpointer=saver)
 
 
 def chat(session_id, text):

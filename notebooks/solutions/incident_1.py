@@ -37,7 +37,7 @@ prompt = ChatPromptTemplate(
     [("system", "You work for a shop."), MessagesPlaceholder("past"), ("human", "{question}")]
 )
 chain = RunnableWithMessageHistory(
-    prompt | ChatOpenAI(model="gpt-4o-mini"),
+    prompt | ChatOpenAI(model=os.environ["OPENAI_MODEL"]),
     ShopHistory,
     input_messages_key="question",
     history_messages_key="past",

@@ -1,4 +1,5 @@
 import hashlib
+import os
 import sqlite3
 
 from filelock import FileLock
@@ -9,7 +10,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from memory_tracer import MemoryTracer
 
 agent = create_agent(
-    ChatOpenAI(model="gpt-4o-mini"),
+    ChatOpenAI(model=os.environ["OPENAI_MODEL"]),
     system_prompt="You work for a shop.",
     checkpointer=SqliteSaver(sqlite3.connect("support.db", check_same_thread=False)),
 )

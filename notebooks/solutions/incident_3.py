@@ -18,7 +18,7 @@ prompt = ChatPromptTemplate(
     [("system", "You work for a shop."), MessagesPlaceholder("history"), ("human", "{input}")]
 )
 chain = RunnableWithMessageHistory(
-    prompt | ChatOpenAI(model="gpt-4o-mini"),
+    prompt | ChatOpenAI(model=os.environ["OPENAI_MODEL"]),
     history_of,
     input_messages_key="input",
     history_messages_key="history",

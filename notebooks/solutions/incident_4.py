@@ -12,7 +12,7 @@ from sqlalchemy import create_engine
 from memory_tracer import MemoryTracer
 
 engine = create_engine(os.environ["DATABASE_URL"])
-llm = ChatOpenAI(model="gpt-4o-mini")
+llm = ChatOpenAI(model=os.environ["OPENAI_MODEL"])
 tracer = MemoryTracer()
 
 

@@ -1,4 +1,5 @@
 import hashlib
+import os
 import sqlite3
 
 from filelock import FileLock
@@ -10,7 +11,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from memory_tracer import MemoryTracer
 
 MAX_MESSAGES = 80
-llm = ChatOpenAI(model="gpt-4o-mini")
+llm = ChatOpenAI(model=os.environ["OPENAI_MODEL"])
 
 
 def answer(state):

@@ -1,3 +1,4 @@
+import os
 import sqlite3
 from datetime import date
 
@@ -33,7 +34,7 @@ class Archive(BaseChatMessageHistory):
         raise NotImplementedError("The archive is kept for the auditors.")
 
 
-llm = ChatOpenAI(model="gpt-4o-mini")
+llm = ChatOpenAI(model=os.environ["OPENAI_MODEL"])
 tracer = MemoryTracer()
 
 

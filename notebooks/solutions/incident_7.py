@@ -1,3 +1,4 @@
+import os
 import sqlite3
 from contextlib import closing
 from hashlib import sha256
@@ -6,7 +7,7 @@ from filelock import FileLock
 from langchain_core.messages import convert_to_messages, trim_messages
 from langchain_openai import ChatOpenAI
 
-llm = ChatOpenAI(model="gpt-4o-mini")
+llm = ChatOpenAI(model=os.environ["OPENAI_MODEL"])
 ADD = "INSERT INTO chat (session, role, text) VALUES (?, ?, ?)"
 
 

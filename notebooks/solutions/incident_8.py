@@ -1,3 +1,4 @@
+import os
 import sqlite3
 from hashlib import sha256
 
@@ -9,7 +10,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
-llm = ChatOpenAI(model="gpt-4o-mini")
+llm = ChatOpenAI(model=os.environ["OPENAI_MODEL"])
 
 
 def track_parcel(order_number: str) -> str:

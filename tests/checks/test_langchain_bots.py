@@ -56,7 +56,7 @@ def refund_locker(number: str) -> str:
 async def only_async(request, handler):
     return await handler(request)
 
-llm = ChatOpenAI(model="gpt-4o-mini", use_responses_api=True)
+llm = ChatOpenAI(model="gpt-5.4-mini", use_responses_api=True)
 summary = SummarizationMiddleware(llm, trigger=("messages", 10), keep=("messages", 4))
 bot = create_agent(
     llm, [refund_locker], middleware=[summary, only_async], checkpointer=InMemorySaver()
@@ -71,7 +71,7 @@ from langchain_core.prompts import PromptTemplate
 from langchain_core.vectorstores import InMemoryVectorStore
 from langchain_openai import ChatOpenAI, OpenAIEmbeddings
 
-llm, embeddings, chains = ChatOpenAI(model="gpt-4o-mini"), OpenAIEmbeddings(), {}
+llm, embeddings, chains = ChatOpenAI(model="gpt-5.4-mini"), OpenAIEmbeddings(), {}
 prompt = PromptTemplate.from_template("Notes:\\n{notes}\\n\\n{history}\\nHuman: {input}\\nAI:")
 
 def bot(s, text):
@@ -92,7 +92,7 @@ from langchain.memory import ConversationSummaryBufferMemory
 from langchain_openai import ChatOpenAI
 
 assert not list(importlib.metadata.distributions(name="fakeredis")), "not its own environment"
-llm = ChatOpenAI(model="gpt-4o-mini")
+llm = ChatOpenAI(model="gpt-5.4-mini")
 summary = ConversationSummaryBufferMemory(llm=llm, max_token_limit=200)
 chain = ConversationChain(llm=llm, memory=summary)
 

@@ -16,7 +16,7 @@ LONG = "Parcel scanned at the depot. " * 20
 
 
 def test_the_token_buffer_prunes_under_invoke_and_not_under_ainvoke(model):
-    memory = ConversationTokenBufferMemory(llm=ChatOpenAI(model="gpt-4o-mini"), max_token_limit=50)
+    memory = ConversationTokenBufferMemory(llm=ChatOpenAI(model="gpt-5.4-mini"), max_token_limit=50)
     chain = ConversationChain(llm=FakeListChatModel(responses=["Noted."]), memory=memory)
 
     asyncio.run(chain.ainvoke(LONG))
@@ -46,7 +46,7 @@ def send_newest(request, handler):
 
 @pytest.mark.parametrize(("middleware", "saved"), [(remove_old, 2), (send_newest, 4)])
 def test_before_model_trims_the_record_and_wrap_model_call_the_prompt(model, middleware, saved):
-    llm, config = ChatOpenAI(model="gpt-4o-mini"), {"configurable": {"thread_id": "ana"}}
+    llm, config = ChatOpenAI(model="gpt-5.4-mini"), {"configurable": {"thread_id": "ana"}}
     agent = create_agent(llm, middleware=[middleware], checkpointer=InMemorySaver())
 
     for text in ("Order 4417.", "Hello."):

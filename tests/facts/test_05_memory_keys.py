@@ -21,7 +21,7 @@ def test_a_placeholder_written_as_a_tuple_is_optional():
 def test_llm_chain_drops_the_history_for_a_partial_variable_of_the_same_name(model, partial):
     prompt = ChatPromptTemplate([("system", "So far: {history}"), ("human", "{input}")])
     chain = LLMChain(
-        llm=ChatOpenAI(model="gpt-4o-mini"),
+        llm=ChatOpenAI(model="gpt-5.4-mini"),
         prompt=prompt.partial(history="nothing") if partial else prompt,
         memory=ConversationBufferMemory(memory_key="history"),
     )

@@ -8,8 +8,8 @@ from filelock import FileLock
 # google-genai asks for an older tenacity than the lessons' pin, so it stays out of .venv.
 GEMINI = ["langchain-google-genai==4.6.0", "google-genai==3.12.0"]
 MODELS = [
-    "openai:gpt-4o-mini",
-    "azure_openai:gpt-4o-mini",
+    "openai:gpt-5.4-mini",
+    "azure_openai:gpt-5.4-mini",
     "anthropic:claude-sonnet-4-5",
     pytest.param("google_genai:gemini-2.5-flash", marks=pytest.mark.installs),
     "ollama:llama3.1",

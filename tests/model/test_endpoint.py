@@ -63,7 +63,7 @@ def test_untyped_list_items_become_strings(items):
 
 
 def test_a_prompt_is_counted_as_the_bots_own_budget_counts_it(model):
-    llm = ChatOpenAI(model="gpt-4o-mini")
+    llm = ChatOpenAI(model="gpt-5.4-mini")
     messages = convert_to_messages([("system", "Be brief."), TALK[0], ("ai", "Ok."), TALK[1]])
     billed = llm.invoke(messages).usage_metadata["input_tokens"]
     assert billed == model.prompts[-1].tokens == llm.get_num_tokens_from_messages(messages)

@@ -249,7 +249,7 @@ def test_ollamas_plain_text_client(model):
 
 
 def test_azure_leaves_the_variable_for_other_clients(model):
-    init_chat_model("azure_openai:gpt-4o-mini", azure_deployment="shop").invoke("Hello")
+    init_chat_model("azure_openai:gpt-5.4-mini", azure_deployment="shop").invoke("Hello")
     assert os.environ["OPENAI_API_BASE"] == model.url and len(model.prompts) == 1
 
 

@@ -35,7 +35,7 @@ SAID = ["My order number is 4417.", "What is my order number?", "What is my orde
 def llm(model):
     # The stock async client is shared by the process, and each test has a loop of its own.
     client = httpx.AsyncClient(limits=httpx.Limits(max_keepalive_connections=0))
-    return ChatOpenAI(model="gpt-4o-mini", http_async_client=client)
+    return ChatOpenAI(model="gpt-5.4-mini", http_async_client=client)
 
 
 class ForgetsSuper(ConversationBufferMemory):

@@ -24,7 +24,7 @@ from langchain_openai import ChatOpenAI
 from session_lock import session_lock
 from token_budget import fit
 
-model = ChatOpenAI(model="gpt-4o-mini")
+model = ChatOpenAI(model="gpt-5.4-mini")
 
 def chat(name, text):
     file = pathlib.Path(hashlib.sha256(name.encode()).hexdigest())

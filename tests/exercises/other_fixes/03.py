@@ -6,7 +6,7 @@ import os
 import redis
 from langchain_openai import ChatOpenAI
 
-llm = ChatOpenAI(model="gpt-4o-mini")
+llm = ChatOpenAI(model=os.environ["OPENAI_MODEL"])
 store = redis.Redis.from_url(os.environ["REDIS_URL"])
 
 

@@ -1,5 +1,6 @@
 """Still deletes from the state, but spares what the customer said with a number in it."""
 
+import os
 import re
 
 from langchain.agents import create_agent
@@ -18,7 +19,7 @@ def keep_it_short(state, runtime):
     return {"messages": [RemoveMessage(id=m.id) for m in state["messages"][:-9] if not matters(m)]}
 
 
-llm = ChatOpenAI(model="gpt-4o-mini")
+llm = ChatOpenAI(model=os.environ["OPENAI_MODEL"])
 agent = create_agent(llm, middleware=[keep_it_short], checkpointer=InMemorySaver())
 
 

@@ -1,5 +1,6 @@
 """Keeps the prompt as it is, and renders the history as text under the name that it reads."""
 
+import os
 from collections import defaultdict
 
 from langchain_core.chat_history import InMemoryChatMessageHistory
@@ -18,7 +19,7 @@ prompt = ChatPromptTemplate(
 as_text = RunnablePassthrough.assign(conversation=lambda given: get_buffer_string(given["history"]))
 histories = defaultdict(InMemoryChatMessageHistory)
 chain = RunnableWithMessageHistory(
-    as_text | prompt | ChatOpenAI(model="gpt-4o-mini"),
+    as_text | prompt | ChatOpenAI(model=os.environ["OPENAI_MODEL"]),
     lambda session_id: histories[session_id],
     input_messages_key="question",
     history_messages_key="history",

@@ -1,10 +1,12 @@
 """Async, with a saver that is opened for each turn."""
 
+import os
+
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
-model = ChatOpenAI(model="gpt-4o-mini")
+model = ChatOpenAI(model=os.environ["OPENAI_MODEL"])
 
 
 async def chat(session_id, text):

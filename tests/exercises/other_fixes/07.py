@@ -11,7 +11,7 @@ def history_of(session_id):
     return RedisChatMessageHistory(session_id, os.environ["REDIS_URL"], key_prefix="shop:")
 
 
-chain = RunnableWithMessageHistory(ChatOpenAI(model="gpt-4o-mini"), history_of)
+chain = RunnableWithMessageHistory(ChatOpenAI(model=os.environ["OPENAI_MODEL"]), history_of)
 
 
 def chat(session_id, text):

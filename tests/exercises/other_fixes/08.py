@@ -1,3 +1,4 @@
+import os
 from functools import cache
 
 from langchain_core.chat_history import InMemoryChatMessageHistory
@@ -15,7 +16,7 @@ def history_of(session_id):
 
 prompt = ChatPromptTemplate([("placeholder", "{history}"), ("human", "{input}")])
 chain = RunnableWithMessageHistory(
-    prompt | ChatOpenAI(model="gpt-4o-mini"),
+    prompt | ChatOpenAI(model=os.environ["OPENAI_MODEL"]),
     history_of,
     input_messages_key="input",
     history_messages_key="history",

@@ -1,12 +1,13 @@
 """An index for each customer, so that there is nothing to filter."""
 
+import os
 from collections import defaultdict
 
 from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.vectorstores import InMemoryVectorStore
 from langchain_openai import ChatOpenAI, OpenAIEmbeddings
 
-llm = ChatOpenAI(model="gpt-4o-mini")
+llm = ChatOpenAI(model=os.environ["OPENAI_MODEL"])
 indexes = defaultdict(lambda: InMemoryVectorStore(OpenAIEmbeddings()))
 histories = defaultdict(list)
 

@@ -1,5 +1,6 @@
 """An agent, whose handler closes the open calls in the store before it adds the question."""
 
+import os
 import sqlite3
 from itertools import count
 
@@ -19,7 +20,9 @@ def track_parcel(order_id: int) -> str:
 
 
 saver = SqliteSaver(sqlite3.connect("threads.db", check_same_thread=False))
-agent = create_agent(ChatOpenAI(model="gpt-4o-mini"), [track_parcel], checkpointer=saver)
+agent = create_agent(
+    ChatOpenAI(model=os.environ["OPENAI_MODEL"]), [track_parcel], checkpointer=saver
+)
 
 
 def chat(session_id, text):

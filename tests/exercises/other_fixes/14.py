@@ -1,5 +1,6 @@
 """The tool pauses by itself, and the lesson's snippet answers it."""
 
+import os
 import sqlite3
 
 from langchain.agents import create_agent
@@ -19,7 +20,7 @@ def refund(order_id: int) -> str:
 
 
 saver = SqliteSaver(sqlite3.connect("threads.db", check_same_thread=False))
-agent = create_agent(ChatOpenAI(model="gpt-4o-mini"), [refund], checkpointer=saver)
+agent = create_agent(ChatOpenAI(model=os.environ["OPENAI_MODEL"]), [refund], checkpointer=saver)
 
 
 def chat(session_id, text):

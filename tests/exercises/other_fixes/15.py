@@ -1,5 +1,6 @@
 """The stock middleware, with its trim turned off."""
 
+import os
 import sqlite3
 
 from langchain.agents import create_agent
@@ -7,7 +8,7 @@ from langchain.agents.middleware import SummarizationMiddleware
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-llm = ChatOpenAI(model="gpt-4o-mini")
+llm = ChatOpenAI(model=os.environ["OPENAI_MODEL"])
 summary = SummarizationMiddleware(
     llm, trigger=("tokens", 4000), keep=("messages", 3), trim_tokens_to_summarize=None
 )
