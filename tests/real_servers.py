@@ -1,8 +1,9 @@
-"""Fixtures for real Redis and PostgreSQL: one server a process, an empty database a test."""
+"""Fixtures for Redis, PostgreSQL and PgBouncer: one server a process, an empty database a test."""
 
 import pytest
 
 from labsupport.stores import PostgresServer, RedisServer
+from pooler import PgBouncer
 
 
 def start_or_skip(kind, **options):
@@ -21,6 +22,18 @@ def redis_server():
 def postgres_server():
     with start_or_skip(PostgresServer) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def pgbouncer_server(postgres_server):
+    with start_or_skip(PgBouncer, postgres=postgres_server) as server:
+        yield server
+
+
+@pytest.fixture
+def pgbouncer(pgbouncer_server):
+    """As real_postgres, through a pooler in transaction mode."""
+    return pgbouncer_server.new_url()
 
 
 @pytest.fixture

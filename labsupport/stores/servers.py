@@ -22,12 +22,13 @@ START_TIMEOUT = 120.0
 
 
 def find_program(name: str) -> str | None:
-    """On the PATH, or where Debian keeps its newest PostgreSQL."""
+    """On the PATH, or where Debian keeps its servers and its newest PostgreSQL."""
     debian = Path("/usr/lib/postgresql").glob(f"[1-9][0-9]/bin/{name}")
-    return shutil.which(name) or max(map(str, debian), default=None)
+    found = shutil.which(name) or shutil.which(name, path="/usr/sbin")
+    return found or max(map(str, debian), default=None)
 
 
-class _Server:
+class Server:
     program: str
     package: str
     ready_line: str
@@ -58,6 +59,16 @@ class _Server:
     def _prepare(self, program: Path) -> list[str]:
         """The server's command, less the port's number at its end."""
         raise NotImplementedError
+
+    def _leave_root(self) -> None:
+        """Give the folder to nobody, and run as nobody, for a server that refuses root."""
+        if sys.platform != "win32" and os.geteuid() == 0:
+            import pwd
+
+            nobody = pwd.getpwnam("nobody")
+            self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            for path in (self._folder, *self._folder.iterdir()):
+                os.chown(path, nobody.pw_uid, nobody.pw_gid)
 
     def _start_on_a_free_port(self) -> None:
         for tries_left in (2, 1, 0):  # another program may take the port first
@@ -121,7 +132,7 @@ class _Server:
         self.close()
 
 
-class RedisServer(_Server):
+class RedisServer(Server):
     program = package = "redis-server"
     ready_line = "Ready to accept connections"
     crash_signal = getattr(signal, "SIGKILL", signal.SIGTERM)
@@ -140,7 +151,7 @@ class RedisServer(_Server):
         return f"redis://127.0.0.1:{self.port}/{next(self._numbers)}"
 
 
-class PostgresServer(_Server):
+class PostgresServer(Server):
     program, package = "initdb", "postgresql"
     ready_line = "ready to accept connections"
     # After SIGKILL its shared memory would stay behind. SIGQUIT is a crash that cleans up.
@@ -154,13 +165,7 @@ class PostgresServer(_Server):
 
     def _prepare(self, program: Path) -> list[str]:
         (self._folder / "password").write_text(self._password, encoding="ascii")
-        if sys.platform != "win32" and os.geteuid() == 0:  # PostgreSQL refuses to run as root
-            import pwd
-
-            nobody = pwd.getpwnam("nobody")
-            self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-            for path in (self._folder, self._folder / "password"):
-                os.chown(path, nobody.pw_uid, nobody.pw_gid)
+        self._leave_root()
         options = "-D data -U lab -A md5 --pwfile password -E UTF8 --no-locale --no-sync"
         try:
             run = subprocess.run(

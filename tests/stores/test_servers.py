@@ -43,6 +43,16 @@ def test_each_url_is_an_empty_database(redis_server, postgres_server):
             connection.execute("CREATE TABLE once (id int)")
 
 
+def test_the_pooler_keeps_no_session_and_no_prepared_statement(pgbouncer):
+    with (
+        psycopg.connect(pgbouncer, autocommit=True) as one,
+        psycopg.connect(pgbouncer, autocommit=True) as other,
+    ):
+        one.execute("SELECT 1", prepare=True)
+        with pytest.raises(psycopg.errors.DuplicatePreparedStatement):
+            other.execute("SELECT 1", prepare=True)
+
+
 def test_postgres_wants_its_password(postgres_server):
     with pytest.raises(psycopg.OperationalError, match="password authentication failed"):
         psycopg.connect(postgres_server.url, password="another")
