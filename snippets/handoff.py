@@ -12,15 +12,22 @@
 Give the supervisor your checkpointer, and the specialist none. There is then one history, the
 supervisor's. The specialist reads it on each call, and only its last message is added to it.
 
+It hears what the supervisor's model hears: with memory() on the supervisor, that is the summary
+and the newest turns, within the same budget. Give the specialist memory() for a budget of its own.
+
 Needs: pip install langchain langchain-openai
 """
 
 from typing import Any
 
 from langchain.tools import ToolRuntime
-from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.messages import AnyMessage, HumanMessage
 from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.pregel import Pregel
+
+from token_budget import fit
+from tool_pairs import paired
+from whole_summary import BUDGET, summarised
 
 
 def specialist_tool(specialist: Any, name: str, description: str) -> BaseTool:
@@ -42,10 +49,12 @@ def specialist_tool(specialist: Any, name: str, description: str) -> BaseTool:
     return StructuredTool.from_function(ask, aask, name, description)
 
 
-def _briefing(request: str, runtime: ToolRuntime[Any, Any]) -> dict[str, list[BaseMessage]]:
+def _briefing(request: str, runtime: ToolRuntime[Any, Any]) -> dict[str, list[AnyMessage]]:
     """The history up to the call that is under way, and then the supervisor's request."""
-    messages = runtime.state["messages"]
+    messages = summarised(runtime.state["messages"])
     # That call has no result yet, and a provider refuses a prompt that holds one like that.
     call = max(at for at, message in enumerate(messages) if message.type == "ai")
     history = [message for message in messages[:call] if message.type != "system"]
-    return {"messages": [*history, HumanMessage(f"The supervisor asks: {request}")]}
+    if budget := messages[call].response_metadata.get(BUDGET):
+        history = fit(history, budget)
+    return {"messages": paired([*history, HumanMessage(f"The supervisor asks: {request}")])}

@@ -9,12 +9,11 @@
     messages = [("user", "Refund order 4417."), died, ("user", "Hello again.")]
     print(agent.invoke({"messages": messages})["messages"][-1].text)
 
-List the middleware last, so that it sees the prompt after any trim. In a graph of your own, call
-model.invoke(paired(state["messages"])). Only the prompt changes: the store keeps the open call,
-and threads that are refused today work again.
+memory() in agent_memory.py includes it. On its own, list it after any trim. In a graph of your
+own, call model.invoke(paired(state["messages"])). Only the prompt changes, so threads that are
+refused today work again.
 
-It runs no tool again, and cannot know whether a call took effect. Give a payment an idempotency
-key. A thread that waits on interrupt() needs its answer, not this: see approvals.py.
+It runs no tool again, and cannot know whether a call took effect, so it tells the model to check.
 
 Needs: pip install langchain langchain-openai
 """
@@ -22,31 +21,45 @@ Needs: pip install langchain langchain-openai
 import logging
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
+from uuid import uuid4
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
-NO_RESULT = "This call gave no result. Check whether it took effect before you repeat it."
+from token_budget import last_question, without_thinking
+
+NO_RESULT = (
+    "This call gave no result, so its outcome is unknown. "
+    "Check whether it took effect before you repeat it."
+)
+NO_REPLY = "(Nothing more was said in this turn.)"
 log = logging.getLogger(__name__)
 
 
-def paired(messages: Iterable[AnyMessage]) -> list[AnyMessage]:
-    """The messages, with one result straight after each call, and no result that lacks its call."""
-    groups: list[tuple[AnyMessage, dict[str, ToolMessage | None]]] = []
-    newest: dict[str, dict[str, ToolMessage | None]] = {}  # some providers use an id again
-    for message in messages:
-        if not isinstance(message, ToolMessage):
-            results: dict[str, ToolMessage | None] = dict.fromkeys(_call_ids(message))
-            groups.append((message, results))
-            newest |= dict.fromkeys(results, results)
-        elif message.tool_call_id in newest:
-            newest[message.tool_call_id][message.tool_call_id] = message
+def with_every_result(messages: Iterable[Any]) -> list[Any]:
+    """The same messages in the same order, with a stand-in result for each call that is open."""
+    whole: list[Any] = []
+    open_calls: dict[str, str | None] = {}
+    for message in [*messages, None]:
+        if isinstance(message, ToolMessage):
+            open_calls.pop(message.tool_call_id, None)
         else:
-            log.info("The result of %s has no call, and is not sent.", message.tool_call_id)
-    whole: list[AnyMessage] = []
-    for message, results in groups:
-        whole += [message, *(result or _stand_in(call) for call, result in results.items())]
-    return whole
+            whole += [_stand_in(call_id, name) for call_id, name in open_calls.items()]
+            open_calls = _calls(message)
+        whole.append(message)
+    return whole[:-1]
+
+
+def paired(messages: Iterable[AnyMessage]) -> list[AnyMessage]:
+    """A prompt with one result straight after each call, and no result that lacks its call."""
+    prompt: list[AnyMessage] = []
+    for message in with_every_result(_results_after_their_calls(messages)):
+        # Llama on Bedrock and older Mistral models refuse a user's text straight after a result.
+        if prompt and prompt[-1].type == "tool" and message.type not in ("tool", "ai"):
+            prompt.append(AIMessage(NO_REPLY))
+        prompt.append(message)
+    turn = last_question(prompt)
+    return [*without_thinking(prompt[:turn]), *prompt[turn:]]
 
 
 class PairToolCalls(AgentMiddleware):
@@ -59,14 +72,26 @@ class PairToolCalls(AgentMiddleware):
         return await handler(request.override(messages=paired(request.messages)))
 
 
-def _call_ids(message: AnyMessage) -> list[str]:
-    if not isinstance(message, AIMessage):
-        return []
+def _results_after_their_calls(messages: Iterable[AnyMessage]) -> list[AnyMessage]:
+    groups: list[tuple[AnyMessage, dict[str, ToolMessage]]] = []
+    newest: dict[str, dict[str, ToolMessage]] = {}  # some providers use an id again
+    for message in messages:
+        if not isinstance(message, ToolMessage):
+            groups.append((message, {}))
+            newest |= dict.fromkeys(_calls(message), groups[-1][1])
+        elif message.tool_call_id in newest:
+            newest[message.tool_call_id][message.tool_call_id] = message
+        else:
+            log.info("The result of %s has no call, and is not sent.", message.tool_call_id)
+    return [each for message, results in groups for each in (message, *results.values())]
+
+
+def _calls(message: Any) -> dict[str, str | None]:
     # A call whose arguments are not JSON goes back to the provider too.
-    ids = [call["id"] for call in message.tool_calls]
-    return list(filter(None, [*ids, *(call["id"] for call in message.invalid_tool_calls)]))
+    calls = getattr(message, "tool_calls", []) + getattr(message, "invalid_tool_calls", [])
+    return {call["id"]: call["name"] for call in calls if call["id"]}
 
 
-def _stand_in(call_id: str) -> ToolMessage:
-    log.info("The call %s has no result, and is sent with a stand-in.", call_id)
-    return ToolMessage(NO_RESULT, tool_call_id=call_id, status="error")
+def _stand_in(call_id: str, name: str | None) -> ToolMessage:
+    log.info("The call %s has no result, and gets a stand-in.", call_id)
+    return ToolMessage(NO_RESULT, tool_call_id=call_id, name=name, status="error", id=str(uuid4()))

@@ -1,4 +1,4 @@
-"""Summarise a long thread, and delete no message that the summariser has not read.
+"""Send a long thread as a summary and its newest turns. The record stays whole.
 
     from langchain.agents import create_agent
     from langchain_openai import ChatOpenAI
@@ -8,21 +8,35 @@
     agent = create_agent(model, middleware=[whole_summary(model, context_tokens=128_000)])
     print(agent.invoke({"messages": ["My order number is 4417."]})["messages"][-1].text)
 
-Give the agent your checkpointer. `context_tokens` is the smaller context of the agent's model and
-the summariser, less your system prompt and tools. A summary that fails or comes back empty raises,
-and the history stays. A message larger than the context fails its own turn, and not the next.
+memory() in agent_memory.py includes it. When the prompt outgrows its budget, the summariser reads
+all but the newest quarter, in pieces that fit. So a cut is rare and large, and between two cuts a
+provider can cache the start of the prompt.
+
+A summary is kept in the `response_metadata` of the first reply that used it. So it goes wherever
+the messages go: into a checkpoint, out of a subgraph, and back in time with an edit. One that
+fails, is empty or is cut off is not kept. That turn is only trimmed, and the next one tries again.
 
 Needs: pip install langchain langchain-openai
 """
 
-from collections.abc import Iterable
+import hashlib
+import logging
+import os
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any
 
-from langchain.agents.middleware import SummarizationMiddleware
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AnyMessage, convert_to_messages, get_buffer_string
+from langchain_core.messages import AnyMessage, BaseMessage, HumanMessage, get_buffer_string
+from langchain_core.runnables import Runnable
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.constants import TAG_NOSTREAM
 
-PROMPT = """Summarise this support conversation, in 300 words at most. Keep every name, number,
+from token_budget import count_tokens, fit, last_question, shorten, tokens_of, without_thinking
+
+SUMMARY, BUDGET = "summary_v1", "token_budget"  # keys in a reply's response_metadata
+HEADING = "Here is a summary of the conversation to date:\n\n"
+PROMPT = """Summarise this support conversation, in {words} words at most. Keep every name, number,
 date and promise, also those of the summary so far.
 
 The summary so far:
@@ -33,36 +47,186 @@ The conversation goes on:
 
 New summary:"""
 OVERLAP = 200  # characters, so that a short sentence on the edge of a piece is whole in the next
+FAILED = "The summary failed, so this prompt is only trimmed: %r"
+log = logging.getLogger(__name__)
 
 
 class EmptySummary(RuntimeError):
-    pass
+    """The model gave no summary, or stopped before the end of it."""
 
 
-def whole_summary(model: BaseChatModel, context_tokens: int) -> SummarizationMiddleware:
-    """Middleware that summarises at 60% of the context, and keeps the newest 20% word for word."""
-    if context_tokens < 2000:
-        raise ValueError(f"A context of {context_tokens} tokens is too small: it takes 2,000.")
-    size = context_tokens // 2  # in characters, since in some scripts each is a token
-
-    def summarise(messages: list[AnyMessage]) -> str:
-        text, summary = get_buffer_string(messages), ""
-        for start in range(0, max(1, len(text) - OVERLAP), size - OVERLAP):
-            prompt = PROMPT.format(summary=summary, piece=text[start : start + size])
-            if not (summary := model.invoke(prompt).text.strip()):
-                raise EmptySummary("The model returned no summary, so the history is kept.")
-        return summary
-
-    return SummarizationMiddleware(
-        model,
-        trigger=("tokens", context_tokens * 3 // 5),
-        keep=("tokens", context_tokens // 5),  # by count, a huge message would be kept for turns
-        token_counter=_tokens,
-        trim_tokens_to_summarize=None,
-        summarizer=summarise,
-    )
+def whole_summary(model: BaseChatModel, context_tokens: int) -> "WholeSummary":
+    """`context_tokens` is the smaller context of the agent's model and the summariser."""
+    return WholeSummary(model, context_tokens * 3 // 4)
 
 
-def _tokens(messages: Iterable[Any]) -> int:
-    """An estimate by bytes. The stock one goes by characters, and is far too low for Chinese."""
-    return len(get_buffer_string(convert_to_messages(messages)).encode(errors="replace")) // 3
+class WholeSummary(AgentMiddleware):
+    def __init__(self, model: BaseChatModel, budget: int | None = None) -> None:
+        self.model, self.budget = model, budget
+
+    def wrap_model_call(self, request: ModelRequest, handler: Callable[..., Any]) -> Any:
+        call = _Call(request, budget_for(self.model, request.model, cap=self.budget))
+        if call.unread:
+            try:
+                call.use(summarise(self.model, call.unread, call.summary, call.budget))
+            except Exception as error:
+                log.warning(FAILED, error)
+        return call.marked(handler(call.trimmed()))
+
+    async def awrap_model_call(
+        self, request: ModelRequest, handler: Callable[..., Awaitable[Any]]
+    ) -> Any:
+        call = _Call(request, budget_for(self.model, request.model, cap=self.budget))
+        if call.unread:
+            try:
+                call.use(await asummarise(self.model, call.unread, call.summary, call.budget))
+            except Exception as error:
+                log.warning(FAILED, error)
+        return call.marked(await handler(call.trimmed()))
+
+
+def budget_for(*models: BaseChatModel, cap: int | None = None) -> int:
+    """The cap on cost, unless a model takes less. A quarter is left for the reply and for error."""
+    contexts = [(getattr(model, "profile", None) or {}).get("max_input_tokens") for model in models]
+    cap = int(os.environ.get("TOKEN_BUDGET") or 8000) if cap is None else cap
+    return min([cap, *(context * 3 // 4 for context in contexts if context)])
+
+
+def summarise(
+    model: BaseChatModel, messages: Sequence[BaseMessage], summary: str, budget: int
+) -> str:
+    """The summary so far, with these messages folded in. Each piece is one call to the model."""
+    for piece in _pieces(messages, budget):
+        summary = _whole_text(_summariser(model).invoke(_asking(summary, piece, budget)))
+    return summary
+
+
+async def asummarise(
+    model: BaseChatModel, messages: Sequence[BaseMessage], summary: str, budget: int
+) -> str:
+    for piece in _pieces(messages, budget):
+        summary = _whole_text(await _summariser(model).ainvoke(_asking(summary, piece, budget)))
+    return summary
+
+
+def summarised(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
+    """The messages, with their newest summary in the place of those that it covers."""
+    return _with_summary(messages, *_newest_summary(messages))
+
+
+class _Call:
+    """One call to the agent's model: what must be summarised first, and what is then sent."""
+
+    def __init__(self, request: ModelRequest, budget: int) -> None:
+        self.request, self.budget, self.messages = request, budget, request.messages
+        tools = [t if isinstance(t, dict) else convert_to_openai_tool(t) for t in request.tools]
+        fixed = count_tokens(filter(None, [request.system_message])) + tokens_of(str(tools or ""))
+        self.room = max(budget - fixed, budget // 2)  # many tools must not crowd out the customer
+        self.summary, self.covered, made_at = _newest_summary(self.messages)
+        self.prompt = _with_summary(self.messages, self.summary, self.covered, made_at)
+        self.marks: dict[str, Any] = {}
+        self.cut = self.covered
+        if count_tokens(self.prompt) > self.room:
+            fit(self.messages[-1:], self.room)  # a question that can never fit costs no summary
+            self.cut = self._next_cut()
+        self.unread = self.messages[self.covered : self.cut]
+
+    def _next_cut(self) -> int:
+        """The start of a turn, or of a round of tools in this turn, with little enough after it."""
+        messages, turn, cut, after = self.messages, last_question(self.messages), 0, 0
+        for at in range(len(messages) - 1, self.covered - 1, -1):
+            after += count_tokens(messages[at : at + 1])
+            if cut and after > self.room // 4:
+                break
+            is_round = at > turn and (messages[at - 1].type, messages[at].type) == ("tool", "ai")
+            if messages[at].type == "human" or is_round:
+                cut = at
+        before = count_tokens(self.prompt) - count_tokens(messages[cut:])
+        # Beside a huge tool result, fit() keeps this much word for word.
+        is_needless = messages[-1].type == "tool" and before <= self.room // 4
+        return self.covered if is_needless else max(cut, self.covered)
+
+    def use(self, summary: str) -> None:
+        self.prompt = _with_summary(self.messages, summary, self.cut, len(self.messages))
+        digest = _digest(self.messages[: self.cut])
+        self.marks[SUMMARY] = {"text": summary, "covers": self.cut, "digest": digest}
+
+    def trimmed(self) -> ModelRequest:
+        return self.request.override(messages=fit(self.prompt, self.room))
+
+    def marked(self, response: ModelResponse) -> ModelResponse:
+        for at, reply in enumerate(response.result[:1]):
+            # A tool may hand over to a specialist, which then keeps to the same budget.
+            marks = self.marks | ({BUDGET: self.room} if getattr(reply, "tool_calls", 0) else {})
+            metadata = reply.response_metadata | marks
+            response.result[at] = reply.model_copy(update={"response_metadata": metadata})
+        return response
+
+
+def _newest_summary(messages: Sequence[AnyMessage]) -> tuple[str, int, int]:
+    """Its text, the number of messages that it covers, and the place of the reply that holds it."""
+    for at in reversed(range(len(messages))):
+        kept = messages[at].response_metadata.get(SUMMARY)
+        # A summary of messages that were since edited or deleted would bring them back.
+        if kept and kept["digest"] == _digest(messages[: kept["covers"]]):
+            return kept["text"], kept["covers"], at
+    return "", _opening(messages), 0
+
+
+def _with_summary(
+    messages: Sequence[AnyMessage], summary: str, covered: int, made_at: int
+) -> list[AnyMessage]:
+    if not summary:
+        return list(messages)
+    note = HumanMessage(HEADING + summary, additional_kwargs={"lc_source": "summarization"})
+    question = last_question(messages[: covered + 1])  # it stays if the cut is inside its turn
+    kept = [*messages[question:covered][:1], *without_thinking(messages[covered:made_at])]
+    return [*messages[: _opening(messages)], note, *kept, *messages[made_at:]]
+
+
+def _opening(messages: Sequence[AnyMessage]) -> int:
+    """The number of system messages at the start, which no summary replaces."""
+    return next((at for at, message in enumerate(messages) if message.type != "system"), 0)
+
+
+def _digest(messages: Sequence[AnyMessage]) -> str:
+    text = "\0".join(f"{message.type} {message.text}" for message in messages)
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def _pieces(messages: Sequence[BaseMessage], budget: int) -> Iterator[str]:
+    """Each message is read as far as a prompt could hold it, so a huge one has a bounded cost."""
+    budget = max(budget, 1000)
+    whole = [shorten([message], budget)[0] for message in without_thinking(messages)]
+    text = get_buffer_string(whole).encode(errors="replace").decode()
+    room = budget * 3 // 4  # the rest is for the summary so far
+    while text:
+        size = 4 * room
+        while tokens_of(text[:size]) > room:
+            size = size * 9 // 10
+        yield text[:size]
+        text = text[size - OVERLAP :] if text[size:] else ""
+
+
+def _asking(summary: str, piece: str, budget: int) -> str:
+    return PROMPT.format(words=min(max(budget // 20, 30), 1000), summary=summary, piece=piece)
+
+
+def _summariser(model: BaseChatModel) -> Runnable[str, BaseMessage]:
+    """The model, kept out of every stream, and without an output limit that is meant for chat."""
+    settings: dict[str, Any] = {"disable_streaming": True}
+    ample = min((model.profile or {}).get("max_output_tokens") or 4096, 16_000)
+    for limit in ("max_tokens", "max_output_tokens", "num_predict"):
+        if 0 < (getattr(model, limit, None) or 0) < ample:  # reasoning would use it up
+            settings[limit] = ample
+    return model.model_copy(update=settings).with_config(tags=[TAG_NOSTREAM])
+
+
+def _whole_text(reply: BaseMessage) -> str:
+    keys = "finish_reason", "stop_reason", "stopReason", "done_reason", "status"
+    endings = {str(reply.response_metadata.get(key)).lower() for key in keys}
+    if cut := endings & {"length", "max_tokens", "incomplete", "content_filter", "refusal"}:
+        raise EmptySummary(f"The summary was cut off: {cut.pop()}.")
+    if not (text := reply.text.replace("\0", "").encode(errors="replace").decode().strip()):
+        raise EmptySummary("The model returned no summary.")
+    return text
