@@ -19,8 +19,12 @@ from uuid import uuid4
 from langchain_core.messages import BaseMessage, HumanMessage
 
 
-class RequestIdReused(ValueError):
-    pass
+class Conflict(ValueError):
+    """The request does not fit what the session holds, so sending it again will not help."""
+
+
+class RequestIdReused(Conflict):
+    """Two different requests carried the same id."""
 
 
 def new_question(text: str, request_id: str | None = None) -> HumanMessage:
