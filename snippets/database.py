@@ -1,22 +1,29 @@
 """A connection to DATABASE_URL: a SQLite file (the default) or PostgreSQL.
 
+Without DATABASE_URL, the first process makes memory.db in its working folder, and notes the place
+in memory.db.path beside this file. A process that starts in another folder opens the same database.
+
 Needs: pip install "psycopg[binary]"
 """
 
+import logging
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 EXPECTED = "DATABASE_URL must be sqlite:///FILE or postgresql://HOST/DATABASE."
+NOTE = Path(__file__).with_name("memory.db.path")
 
 
 def database_url(url: str | None = None) -> str:
     """DATABASE_URL, or `url`, as libpq takes it, or with an absolute SQLite path."""
-    url = url or os.environ.get("DATABASE_URL") or "sqlite:///memory.db"
+    if not (url := url or os.environ.get("DATABASE_URL")):
+        return _as_url(_default_file())
     if url.startswith(("postgresql://", "postgres://")):
         return url
     parts = urlsplit(url, allow_fragments=False)
@@ -30,13 +37,33 @@ def database_url(url: str | None = None) -> str:
         return f"postgresql://{parts.netloc}{parts.path}{query}"
     if kind != "sqlite" or not url.startswith(f"{parts.scheme}:///"):
         raise ValueError(EXPECTED)
-    path = str(_file(parts.path[1:], options))
-    return "sqlite:///" + path.replace("%", "%25").replace("?", "%3F")
+    return _as_url(_file(parts.path[1:], options))
 
 
 def sqlite_path(url: str | None = None) -> str | None:
     url = database_url(url)
     return unquote(url.removeprefix("sqlite:///")) if url.startswith("sqlite:///") else None
+
+
+def _as_url(file: Path) -> str:
+    return "sqlite:///" + str(file).replace("%", "%25").replace("?", "%3F")
+
+
+def _default_file() -> Path:
+    here = Path("memory.db").resolve()
+    noted = Path(os.fsdecode(NOTE.read_bytes())) if NOTE.exists() else None
+    if noted and noted.is_file():
+        if here.exists() and not here.samefile(noted):
+            raise ValueError(f"Both {noted} and {here} exist. Name one in DATABASE_URL.")
+        return noted
+    with suppress(OSError):  # the code may be on a read-only disk
+        NOTE.write_bytes(os.fsencode(here))
+        return here
+    if (
+        not here.exists()
+    ):  # With no note, a first start looks the same as a start in a wrong folder.
+        raise ValueError(f"There is no {here}. Set DATABASE_URL to sqlite:/// and a full path.")
+    return here
 
 
 def _file(written: str, options: dict[str, str]) -> Path:
@@ -52,32 +79,43 @@ def _file(written: str, options: dict[str, str]) -> Path:
         if meant.exists():
             raise ValueError(f"DATABASE_URL could mean {meant} or {literal}. Move one away.")
         return literal
+    if not Path(name).is_absolute() and not meant.exists():
+        _say_once(f"There is no {meant} yet. A relative SQLite path starts at the working folder.")
     return meant
 
 
+@cache
+def _say_once(warning: str) -> None:
+    logging.getLogger(__name__).warning(warning)
+
+
 @contextmanager
-def connect() -> Iterator[Any]:
-    """A new connection, never a pooled one: closing it is what frees a lock taken on it."""
-    if path := sqlite_path():
+def connect(url: str | None = None) -> Iterator[Any]:
+    """A new connection to DATABASE_URL, or to `url`. It leaves nothing on a pooler's server."""
+    if path := sqlite_path(url):
         with closing(sqlite3.connect(path, timeout=30, check_same_thread=False)) as connection:
             yield connection
     else:
         import psycopg
 
-        with closing(
-            psycopg.connect(database_url(), autocommit=True, connect_timeout=10)
-        ) as server:
+        settings: Any = {"autocommit": True, "prepare_threshold": None, "connect_timeout": 10}
+        with closing(psycopg.connect(database_url(url), **settings)) as server:
             yield server
 
 
 def execute(connection: Any, statement: str, *values: object) -> list[Any]:
-    """Run and commit one statement, written with ? for each value. Returns its rows."""
-    if not isinstance(connection, sqlite3.Connection):
-        statement = statement.replace("?", "%s")
-    cursor = connection.execute(statement, values)
-    rows = cursor.fetchall() if cursor.description else []
-    connection.commit()
-    return rows
+    """Run one statement, written with ? for each value. Returns its rows.
+
+    It is committed at once, or on PostgreSQL with the transaction of the lock that it runs under.
+    """
+    on_sqlite = isinstance(connection, sqlite3.Connection)
+    # Under a lock this is a savepoint. An error then does not end the lock, and no snapshot stays
+    # open through the model's call, which would hold up a CREATE INDEX CONCURRENTLY.
+    with connection if on_sqlite else connection.transaction():
+        cursor = connection.execute(
+            statement if on_sqlite else statement.replace("?", "%s"), values
+        )
+        return cursor.fetchall() if cursor.description else []
 
 
 def execute_if_allowed(connection: Any, statement: str) -> bool:

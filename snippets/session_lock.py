@@ -6,10 +6,11 @@
         print("Load the history, call the model and save, all inside this block.")
 
 The lock has no lease: it lasts as long as its holder, and dies with it. It blocks, so async code
-calls its whole turn with asyncio.to_thread(). It does not stop a retry from being stored twice.
+calls its whole turn with asyncio.to_thread(). Give every replica the same folder, by its full path.
 
-On PostgreSQL each turn holds a connection, which the block is given. Save through it, so that a
-turn that lost its lock cannot write. A pooler in transaction mode breaks the lock.
+On PostgreSQL the lock belongs to a transaction, so it also works through a pooler. The block is
+given that connection. Load and save through it: a turn that lost its lock then cannot write, and
+none waits for a second connection. Its writes are committed if the block ends without an error.
 
 Needs: pip install filelock "psycopg[binary]"
 """
@@ -23,10 +24,14 @@ from typing import Any
 
 import filelock
 
-# So that PostgreSQL notices within a minute when the holder's whole machine is gone.
-KEEPALIVE = "SET tcp_keepalives_idle=20; SET tcp_keepalives_interval=10; SET tcp_keepalives_count=3"
 # An advisory lock spans the database, and two applications in it may use the same names.
-TRY_LOCK = "SELECT pg_try_advisory_lock(hashtextextended(concat(current_schema(), %s::text), 0))"
+TRY_LOCK = """SELECT pg_try_advisory_xact_lock(
+    hashtextextended(concat(current_schema(), %s::text), 0))"""
+# The transaction is idle while the model answers. With the keepalives, PostgreSQL still notices
+# within a minute when the holder's whole machine is gone.
+WHILE_HELD = """SET LOCAL idle_in_transaction_session_timeout = 0;
+    SET LOCAL tcp_keepalives_idle = 20; SET LOCAL tcp_keepalives_interval = 10;
+    SET LOCAL tcp_keepalives_count = 3"""
 # With an older filelock, a waiter could lock a deleted file while another turn locks the new one.
 MAY_DELETE = [int(part) for part in filelock.__version__.split(".")[:2]] >= [3, 24]
 
@@ -39,30 +44,46 @@ def session_lock(session_id: str, where: str | Path, wait: float = 30) -> Iterat
     busy = TimeoutError(f"Session {session_id!r} is still busy with another turn after {wait:g} s.")
     digest = hashlib.sha256(session_id.encode("utf-8", "surrogatepass")).hexdigest()
     if str(where).startswith(("postgresql://", "postgres://")):
-        import psycopg
-
-        with closing(psycopg.connect(str(where), autocommit=True, connect_timeout=10)) as server:
-            server.execute(KEEPALIVE)
-            deadline = time.monotonic() + wait
-            # Polled: a blocked pg_advisory_lock deadlocks with PostgresSaver.setup().
-            while server.execute(TRY_LOCK, [digest]).fetchone() != (True,):
-                if time.monotonic() > deadline:
-                    raise busy
-                time.sleep(0.05)
-            yield server
+        yield from _on_postgres(digest, str(where), wait, busy)
     elif "://" in str(where):  # taken for a folder, it would lock this machine alone
         raise ValueError("The lock's place must be a folder or a postgresql:// URL.")
     else:
-        Path(where).mkdir(exist_ok=True)
-        file = Path(where, digest).resolve()
+        yield from _in_folder(digest, Path(where), wait, busy)
+
+
+def _on_postgres(name: str, url: str, wait: float, busy: Exception) -> Iterator[Any]:
+    import psycopg
+
+    # A prepared statement would stay on a connection that a pooler gives to someone else.
+    server = psycopg.connect(url, autocommit=True, prepare_threshold=None, connect_timeout=10)
+    with closing(server):
+        # At a higher level, the block could miss what the last holder has just saved.
+        server.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+        deadline = time.monotonic() + wait
+        while True:  # Polled, so that a turn that waits keeps none of a pooler's connections.
+            with server.transaction():
+                if server.execute(TRY_LOCK, [name]).fetchone() == (True,):
+                    server.execute(WHILE_HELD)
+                    yield server
+                    # After an error that the block has caught, COMMIT rolls back in silence.
+                    server.execute("SELECT 1")
+                    return
+            if time.monotonic() > deadline:
+                raise busy
+            time.sleep(0.05)
+
+
+def _in_folder(name: str, folder: Path, wait: float, busy: Exception) -> Iterator[None]:
+    folder.mkdir(exist_ok=True)
+    file = (folder / name).resolve()
+    try:
+        held = filelock.FileLock(file).acquire(timeout=wait)
+    except filelock.Timeout:
+        raise busy from None
+    with held:
         try:
-            held = filelock.FileLock(file).acquire(timeout=wait)
-        except filelock.Timeout:
-            raise busy from None
-        with held:
-            try:
-                yield None
-            finally:
-                if MAY_DELETE:
-                    with suppress(OSError):  # Windows does not delete a file that is open
-                        file.unlink()
+            yield None
+        finally:
+            if MAY_DELETE:
+                with suppress(OSError):  # Windows does not delete a file that is open
+                    file.unlink()

@@ -29,7 +29,7 @@ from langchain_core.messages import BaseMessage
 from database import connect, database_url, execute, execute_if_allowed
 from draft_history import Draft, decode, encode
 from session_ids import customer_prefix, session_key
-from turn_lock import turn_lock
+from turn_lock import SET_UP, turn_lock
 
 TYPES = "SELECT attname, atttypid::regtype::text FROM pg_attribute WHERE attrelid = to_regclass(?)"
 INDEXED = """SELECT 1 FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
@@ -90,8 +90,9 @@ def forget_customer(customer: str) -> None:
         raise ValueError(f"The UUIDs in {table.name} name no customer. Call forget() for each.")
     query = f"SELECT DISTINCT session_id FROM {table.name} WHERE substr(session_id, 1, ?) = ?"
     with connect() as connection:
-        for (key,) in execute(connection, query, len(prefix), prefix):
-            _delete(table, key)
+        keys = execute(connection, query, len(prefix), prefix)
+    for (key,) in keys:
+        _delete(table, key)
 
 
 def _delete(table: Table, key: str) -> None:
@@ -120,7 +121,7 @@ def _set_up(url: str, name: str) -> Table:
     columns = f"id {number} PRIMARY KEY, session_id TEXT, message TEXT"
     index_name = "message_session" if name == "message_store" else f'"{name}_session"'
     index = f"CREATE INDEX IF NOT EXISTS {index_name} ON {table} (session_id)"
-    with turn_lock("\0set-up") as connection:
+    with turn_lock(SET_UP) as connection:
         execute_if_allowed(connection, f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
         if isinstance(connection, sqlite3.Connection):
             execute(connection, index)

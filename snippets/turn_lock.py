@@ -3,8 +3,8 @@
     with turn_lock(session_id) as connection: ...
     async with in_thread(turn_lock(session_id)) as connection: ...
 
-On PostgreSQL, save through the connection that you are given, so that a turn that lost its lock
-cannot write.
+On PostgreSQL the block is one transaction. Load and save through the connection that you are given,
+so that a turn that lost its lock cannot write. To make tables, take `turn_lock(SET_UP)`.
 
 Needs: pip install filelock "psycopg[binary]"
 """
@@ -17,6 +17,8 @@ from typing import Any
 from database import connect, database_url, sqlite_path
 from session_lock import session_lock
 
+SET_UP = "\0set-up"  # no session has this name, since session_key() lets no NUL through
+
 
 @contextmanager
 def turn_lock(name: str) -> Iterator[Any]:
@@ -24,6 +26,9 @@ def turn_lock(name: str) -> Iterator[Any]:
     wait = float(os.environ.get("TURN_WAIT_SECONDS", "30"))
     if path := sqlite_path():
         with connect() as connection, session_lock(name, f"{path}.locks", wait):
+            yield connection
+    elif name == SET_UP:  # LangGraph's setup() builds indexes, which it cannot in a transaction.
+        with session_lock(name, database_url(), wait), connect() as connection:
             yield connection
     else:
         with session_lock(name, database_url(), wait) as connection:

@@ -1,9 +1,14 @@
 """DATABASE_URL, as people write it for SQLAlchemy, libpq and asyncpg."""
 
+import shutil
+import subprocess
+import sys
+
 import psycopg
 import pytest
 import sqlalchemy
 
+import database
 from database import connect, execute
 from turn_lock import turn_lock
 
@@ -62,3 +67,57 @@ def test_a_database_that_would_forget_or_is_unknown_is_refused(url, monkeypatch)
     with pytest.raises(ValueError, match="DATABASE_URL must be") as caught, turn_lock("ana"):
         pass
     assert "s3cret" not in str(caught.value)
+
+
+@pytest.fixture
+def visit_from(tmp_path, monkeypatch):
+    """visit_from(folder) adds a row in a process with no DATABASE_URL, and counts the rows."""
+    (code := tmp_path / "code").mkdir()
+    shutil.copy(database.__file__, code)
+    monkeypatch.setenv("PYTHONPATH", str(code))
+    monkeypatch.delenv("DATABASE_URL", raising=False)
+    program = """from database import connect, execute
+with connect() as db:
+    execute(db, "CREATE TABLE IF NOT EXISTS visits (n)")
+    execute(db, "INSERT INTO visits VALUES (1)")
+    print(len(execute(db, "SELECT * FROM visits")))"""
+
+    def visit(name):
+        (folder := tmp_path / name).mkdir(exist_ok=True)
+        run = subprocess.run([sys.executable, "-c", program], cwd=folder, capture_output=True)
+        return (run.stdout + run.stderr).decode().splitlines()[-1]
+
+    return visit
+
+
+def test_a_process_in_another_folder_opens_the_same_database(visit_from, tmp_path):
+    assert [visit_from(name) for name in ("shop", "cron", "shop")] == ["1", "2", "3"]
+    assert list((tmp_path / "cron").iterdir()) == []
+    (tmp_path / "shop/memory.db").unlink()
+    assert [visit_from(name) for name in ("cron", "shop")] == ["1", "2"]
+
+
+def test_the_file_of_an_earlier_release_goes_on_and_a_second_one_is_named(
+    visit_from, tmp_path, monkeypatch
+):
+    with monkeypatch.context() as earlier:
+        earlier.setenv("DATABASE_URL", "sqlite:///memory.db")
+        visit_from("shop"), visit_from("stray")
+    assert [visit_from(name) for name in ("shop", "cron")] == ["2", "3"]
+    assert "Name one in DATABASE_URL" in visit_from("stray")
+
+
+def test_no_file_is_made_whose_place_cannot_be_noted(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("DATABASE_URL", raising=False)
+    monkeypatch.setattr(database, "NOTE", tmp_path / "no such folder" / "note", raising=False)
+    with pytest.raises(ValueError, match="Set DATABASE_URL"):
+        database.database_url()
+    (tmp_path / "memory.db").touch()
+    assert database.sqlite_path() == str(tmp_path / "memory.db")
+
+
+def test_a_relative_path_says_when_it_starts_an_empty_database(read_at, tmp_path, caplog):
+    for _ in range(2):
+        read_at("sqlite:///shop.db", "SELECT 1")
+    assert caplog.text.count(str(tmp_path / "shop.db")) == 1
