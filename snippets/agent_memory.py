@@ -14,12 +14,17 @@ that its text is counted.
 Needs: pip install langchain langchain-openai
 """
 
+from collections.abc import Sequence
+from typing import Any
+
 from langchain.agents.middleware import AgentMiddleware
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage, SystemMessage, convert_to_messages
 
+from token_budget import fit
 from tool_pairs import PairToolCalls
-from whole_summary import WholeSummary
+from whole_summary import WholeSummary, budget_for, frame_of, room_in
 
 
 def memory(model: BaseChatModel | str, budget: int | None = None) -> list[AgentMiddleware]:
@@ -31,3 +36,15 @@ def memory(model: BaseChatModel | str, budget: int | None = None) -> list[AgentM
     """
     summariser = init_chat_model(model) if isinstance(model, str) else model
     return [WholeSummary(summariser, budget), PairToolCalls()]
+
+
+def check_question(
+    model: BaseChatModel,
+    question: str | BaseMessage,
+    system_prompt: str = "",
+    tools: Sequence[Any] = (),
+    budget: int | None = None,
+) -> None:
+    """Raise OverBudget now if memory() would, so that the question need not be stored first."""
+    frame = frame_of(SystemMessage(system_prompt) if system_prompt else None, tools)
+    fit(convert_to_messages([question]), room_in(budget_for(model, cap=budget), frame))

@@ -27,6 +27,7 @@ Count = Callable[[list[Any]], int]
 CUT = "\n[The middle of this message is left out.]\n"
 LEFT_OUT = {"type": "text", "text": "[An attachment is left out.]"}
 ATTACHMENTS = {"image", "image_url", "file", "document", "audio", "input_audio", "video", "media"}
+ATTACHMENTS |= {"input_image", "input_file"}
 ATTACHMENT_TOKENS = 1000  # a provider charges by pixels or pages, and not by bytes
 THINKING = {"thinking", "redacted_thinking", "reasoning_content"}
 NOT_COUNTED = THINKING | {"reasoning", "tool_use", "tool_call", "function_call"}
@@ -80,7 +81,7 @@ def tokens_of(part: Any) -> int:
         return (len(part) + 2 * further_bytes + 3) // 4
     if isinstance(part.get("text"), str):
         return tokens_of(part["text"])
-    if part.get("type") in ATTACHMENTS:
+    if _is_attachment(part):
         return ATTACHMENT_TOKENS
     return 0 if part.get("type") in NOT_COUNTED else tokens_of(str(part))
 
@@ -119,7 +120,7 @@ def shorten(turn: list[Message], room: int, count: Count = count_tokens) -> list
             return {**part, "text": cut(part["text"], end, is_reply)}
         if is_reply or tokens_of(part) <= end:  # a reply's other blocks are its tool calls
             return part
-        if part.get("type") in ATTACHMENTS:
+        if _is_attachment(part):
             return LEFT_OUT
         return {"type": "text", "text": cut(str(part), end, is_reply)}
 
@@ -166,6 +167,12 @@ def _trim(
     if cut := [n for n in huge if n in kept]:  # the newest of them gets the room that is left
         kept[cut[-1]] = shorten(turns[cut[-1]], room + count(kept[cut[-1]]), count)
     return opening + [message for n in sorted(kept) for message in kept[n]] + current
+
+
+def _is_attachment(block: dict[str, Any]) -> bool:
+    source = block.get("source")  # Anthropic's document may hold plain text, which is counted
+    is_text = isinstance(source, dict) and source.get("type") in ("text", "content")
+    return block.get("type") in ATTACHMENTS and not is_text
 
 
 def _is_summary(message: BaseMessage) -> bool:

@@ -52,13 +52,13 @@ def with_every_result(messages: Iterable[Any]) -> list[Any]:
 
 def paired(messages: Iterable[AnyMessage]) -> list[AnyMessage]:
     """A prompt with one result straight after each call, and no result that lacks its call."""
-    prompt: list[AnyMessage] = []
-    for message in with_every_result(_results_after_their_calls(messages)):
+    given, prompt = list(messages), list[AnyMessage]()
+    for message in with_every_result(_results_after_their_calls(given)):
         # Llama on Bedrock and older Mistral models refuse a user's text straight after a result.
         if prompt and prompt[-1].type == "tool" and message.type not in ("tool", "ai"):
             prompt.append(AIMessage(NO_REPLY))
         prompt.append(message)
-    turn = last_question(prompt)
+    turn = 0 if prompt == given else last_question(prompt)  # a repair changes what Claude signed
     return [*without_thinking(prompt[:turn]), *prompt[turn:]]
 
 

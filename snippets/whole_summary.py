@@ -1,10 +1,10 @@
 """Send a long thread as a summary and its newest turns. The record stays whole.
 
     from langchain.agents import create_agent
-    from langchain_openai import ChatOpenAI
+    from langchain.chat_models import init_chat_model
     from whole_summary import whole_summary
 
-    model = ChatOpenAI(model="gpt-5.4-mini")
+    model = init_chat_model("openai:gpt-5.4-mini")
     agent = create_agent(model, middleware=[whole_summary(model, context_tokens=128_000)])
     print(agent.invoke({"messages": ["My order number is 4417."]})["messages"][-1].text)
 
@@ -20,6 +20,7 @@ Needs: pip install langchain langchain-openai
 """
 
 import hashlib
+import json
 import logging
 import os
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -27,14 +28,21 @@ from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AnyMessage, BaseMessage, HumanMessage, get_buffer_string
+from langchain_core.messages import (
+    AnyMessage,
+    BaseMessage,
+    HumanMessage,
+    SystemMessage,
+    get_buffer_string,
+)
 from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.constants import TAG_NOSTREAM
 
 from token_budget import count_tokens, fit, last_question, shorten, tokens_of, without_thinking
+from tool_pairs import NO_REPLY, NO_RESULT
 
-SUMMARY, BUDGET = "summary_v1", "token_budget"  # keys in a reply's response_metadata
+SUMMARY, BUDGET, SEEN = "summary_v1", "token_budget", "prompt_digest"  # in response_metadata
 HEADING = "Here is a summary of the conversation to date:\n\n"
 PROMPT = """Summarise this support conversation, in {words} words at most. Keep every name, number,
 date and promise, also those of the summary so far.
@@ -92,6 +100,17 @@ def budget_for(*models: BaseChatModel, cap: int | None = None) -> int:
     return min([cap, *(context * 3 // 4 for context in contexts if context)])
 
 
+def frame_of(system: BaseMessage | None, tools: Sequence[Any]) -> list[BaseMessage]:
+    """What each prompt of an agent holds beside the conversation."""
+    schemas = [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in tools]
+    return [*([system] if system else []), *(SystemMessage(str(each)) for each in schemas)]
+
+
+def room_in(budget: int, frame: Sequence[BaseMessage]) -> int:
+    """The tokens for the conversation. Many tools must not crowd out the customer."""
+    return max(budget - count_tokens(frame), budget // 2)
+
+
 def summarise(
     model: BaseChatModel, messages: Sequence[BaseMessage], summary: str, budget: int
 ) -> str:
@@ -111,19 +130,18 @@ async def asummarise(
 
 def summarised(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
     """The messages, with their newest summary in the place of those that it covers."""
-    return _with_summary(messages, *_newest_summary(messages))
+    return _with_summary(without_thinking(messages), *_newest_summary(messages))
 
 
 class _Call:
     """One call to the agent's model: what must be summarised first, and what is then sent."""
 
     def __init__(self, request: ModelRequest, budget: int) -> None:
-        self.request, self.budget, self.messages = request, budget, request.messages
-        tools = [t if isinstance(t, dict) else convert_to_openai_tool(t) for t in request.tools]
-        fixed = count_tokens(filter(None, [request.system_message])) + tokens_of(str(tools or ""))
-        self.room = max(budget - fixed, budget // 2)  # many tools must not crowd out the customer
-        self.summary, self.covered, made_at = _newest_summary(self.messages)
-        self.prompt = _with_summary(self.messages, self.summary, self.covered, made_at)
+        self.request, self.messages = request, without_thinking(request.messages)
+        self.frame = frame_of(request.system_message, request.tools)
+        self.budget, self.room = budget, room_in(budget, self.frame)
+        self.summary, self.covered = _newest_summary(self.messages)
+        self.prompt = _with_summary(self.messages, self.summary, self.covered)
         self.marks: dict[str, Any] = {}
         self.cut = self.covered
         if count_tokens(self.prompt) > self.room:
@@ -132,56 +150,67 @@ class _Call:
         self.unread = self.messages[self.covered : self.cut]
 
     def _next_cut(self) -> int:
-        """The start of a turn, or of a round of tools in this turn, with little enough after it."""
-        messages, turn, cut, after = self.messages, last_question(self.messages), 0, 0
-        for at in range(len(messages) - 1, self.covered - 1, -1):
+        """The earliest place to cut that has at most a quarter of the room after it."""
+        messages, cut, after = self.messages, 0, 0
+        # The last two turns may be cut inside, so that a long one keeps its newest reply.
+        previous = last_question(messages[: last_question(messages)])
+        for at in reversed(range(self.covered, len(messages))):
             after += count_tokens(messages[at : at + 1])
             if cut and after > self.room // 4:
                 break
-            is_round = at > turn and (messages[at - 1].type, messages[at].type) == ("tool", "ai")
-            if messages[at].type == "human" or is_round:
-                cut = at
+            if messages[at].type == "human" or (messages[at].type == "ai" and at > previous):
+                cut = at if messages[at].id else cut  # a stand-in has no id to find it by
         before = count_tokens(self.prompt) - count_tokens(messages[cut:])
         # Beside a huge tool result, fit() keeps this much word for word.
         is_needless = messages[-1].type == "tool" and before <= self.room // 4
         return self.covered if is_needless else max(cut, self.covered)
 
     def use(self, summary: str) -> None:
-        self.prompt = _with_summary(self.messages, summary, self.cut, len(self.messages))
-        digest = _digest(self.messages[: self.cut])
-        self.marks[SUMMARY] = {"text": summary, "covers": self.cut, "digest": digest}
+        self.prompt = _with_summary(self.messages, summary, self.cut)
+        until, covers = self.messages[self.cut].id, _digest(self.messages[: self.cut])
+        self.marks[SUMMARY] = {"text": summary, "until": until, "covers": covers}
 
     def trimmed(self) -> ModelRequest:
-        return self.request.override(messages=fit(self.prompt, self.room))
+        """A reply of this turn gets its thinking back if the prompt before it is unchanged."""
+        self.prompt = fit(self.prompt, self.room)
+        pairs = zip(self.request.messages, self.messages, strict=True)
+        thinking = {whole.id: whole for whole, plain in pairs if whole is not plain}
+        for at in range(last_question(self.prompt) + 1, len(self.prompt)):
+            reply = thinking.get(self.prompt[at].id)
+            if reply and reply.response_metadata.get(SEEN) == self._seen(self.prompt[:at]):
+                self.prompt[at] = reply
+        return self.request.override(messages=self.prompt)
 
     def marked(self, response: ModelResponse) -> ModelResponse:
         for at, reply in enumerate(response.result[:1]):
-            # A tool may hand over to a specialist, which then keeps to the same budget.
-            marks = self.marks | ({BUDGET: self.room} if getattr(reply, "tool_calls", 0) else {})
-            metadata = reply.response_metadata | marks
+            if getattr(reply, "tool_calls", None):  # the turn goes on, perhaps in a specialist
+                self.marks |= {BUDGET: self.room, SEEN: self._seen(self.prompt)}
+            metadata = reply.response_metadata | self.marks
             response.result[at] = reply.model_copy(update={"response_metadata": metadata})
         return response
 
+    def _seen(self, prompt: Sequence[AnyMessage]) -> str:
+        return _hash([(m.content, getattr(m, "tool_calls", 0)) for m in [*self.frame, *prompt]])
 
-def _newest_summary(messages: Sequence[AnyMessage]) -> tuple[str, int, int]:
-    """Its text, the number of messages that it covers, and the place of the reply that holds it."""
-    for at in reversed(range(len(messages))):
-        kept = messages[at].response_metadata.get(SUMMARY)
+
+def _newest_summary(messages: Sequence[AnyMessage]) -> tuple[str, int]:
+    """Its text, and the number of messages that it covers."""
+    places = {message.id: at for at, message in enumerate(messages)}
+    for message in reversed(messages):
+        kept = message.response_metadata.get(SUMMARY)
+        cut = kept and places.get(kept["until"])
         # A summary of messages that were since edited or deleted would bring them back.
-        if kept and kept["digest"] == _digest(messages[: kept["covers"]]):
-            return kept["text"], kept["covers"], at
-    return "", _opening(messages), 0
+        if kept and cut and kept["covers"] == _digest(messages[:cut]):
+            return kept["text"], cut
+    return "", _opening(messages)
 
 
-def _with_summary(
-    messages: Sequence[AnyMessage], summary: str, covered: int, made_at: int
-) -> list[AnyMessage]:
+def _with_summary(messages: Sequence[AnyMessage], summary: str, cut: int) -> list[AnyMessage]:
     if not summary:
         return list(messages)
     note = HumanMessage(HEADING + summary, additional_kwargs={"lc_source": "summarization"})
-    question = last_question(messages[: covered + 1])  # it stays if the cut is inside its turn
-    kept = [*messages[question:covered][:1], *without_thinking(messages[covered:made_at])]
-    return [*messages[: _opening(messages)], note, *kept, *messages[made_at:]]
+    question = last_question(messages[: cut + 1])  # it stays if the cut is inside its turn
+    return [*messages[: _opening(messages)], note, *messages[question:cut][:1], *messages[cut:]]
 
 
 def _opening(messages: Sequence[AnyMessage]) -> int:
@@ -190,8 +219,13 @@ def _opening(messages: Sequence[AnyMessage]) -> int:
 
 
 def _digest(messages: Sequence[AnyMessage]) -> str:
-    text = "\0".join(f"{message.type} {message.text}" for message in messages)
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+    """The same before and after a repair of tool pairs."""
+    texts = {message.text for message in messages} - {NO_RESULT, NO_REPLY}
+    return _hash(sorted(texts))
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
 def _pieces(messages: Sequence[BaseMessage], budget: int) -> Iterator[str]:

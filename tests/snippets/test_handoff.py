@@ -3,15 +3,19 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langchain.agents import create_agent
+from langchain_anthropic import ChatAnthropic
+from langchain_core.messages import AIMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
+import strict_model
 from handoff import specialist_tool
 from labsupport.model import Endpoint, Reply, offline
 from labsupport.model.prompt import ToolCall
 from labsupport.model.refusals import unpaired_refusal
+from tool_pairs import NO_RESULT, PairToolCalls
 
 TELL, ASK = "My order number is 4417.", "What is the order number for my return?"
 RULES = "You handle returns."
@@ -68,6 +72,27 @@ def test_two_calls_at_once_each_get_the_history_and_their_own_request(provider):
 
     briefing = f"{RULES}\n{TELL}\nTwo at once.\nThe supervisor asks: "
     assert sorted(heard(provider)) == [f"{briefing}a", f"{briefing}b"]
+
+
+def test_a_tool_that_died_in_an_earlier_turn_does_not_stop_the_specialist(provider):
+    llm = ChatOpenAI(base_url=provider.url)
+    tool = specialist_tool(create_agent(llm, system_prompt=RULES), "returns", "Ask.")
+    died = AIMessage("", tool_calls=[{"name": "refund", "args": {}, "id": "a"}])
+    create_agent(llm, [tool], middleware=[PairToolCalls()]).invoke({"messages": [TELL, died, ASK]})
+
+    [briefing] = heard(provider)
+    assert TELL in briefing and NO_RESULT in briefing
+
+
+def test_the_supervisors_thinking_does_not_reach_the_specialist(model):
+    llm = ChatAnthropic(model="claude-fable-5")
+    tool = specialist_tool(create_agent(llm, system_prompt=RULES), "returns", "Ask.")
+    supervisor = create_agent(llm, [tool], checkpointer=InMemorySaver())
+    with strict_model.claude_thinks() as returned:
+        supervisor.invoke(*turn(TELL))
+        supervisor.invoke(*turn(ASK))
+
+    assert TELL in heard(model)[0] and returned == [0, 1, 0, 2]
 
 
 def test_a_specialist_can_pause_for_an_approval(provider):

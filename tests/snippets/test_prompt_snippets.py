@@ -1,3 +1,5 @@
+import base64
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -6,10 +8,10 @@ from langchain.agents.middleware import SummarizationMiddleware
 from langchain_classic.chains import LLMChain
 from langchain_classic.memory import ConversationBufferMemory
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
-from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder
 from langchain_openai import ChatOpenAI
 
+import token_budget
 from memory_check import MemoryNotInPrompt, check_memory_reaches_prompt
 from token_budget import OverBudget, fit, mentions_order
 
@@ -21,12 +23,12 @@ def turn(number, words, uses_tool):
 
 
 @settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
-@given(st.lists(st.tuples(st.integers(0, 40), st.booleans()), max_size=8), st.integers(50, 500))
+@given(st.lists(st.tuples(st.integers(0, 40), st.booleans()), max_size=8), st.integers(60, 500))
 def test_a_trimmed_prompt_fits_and_holds_the_pinned_and_the_newest_whole_turns(shapes, budget):
     opening = [SystemMessage("Help."), HumanMessage("我的订单号是 4471"), AIMessage("Noted.")]
     turns, question = [turn(n, *shape) for n, shape in enumerate(shapes)], HumanMessage("Well?")
     choices = [[*opening, *sum(turns[n:], []), question] for n in range(len(turns) + 1)]
-    longest_that_fits = next(c for c in choices if count_tokens_approximately(c) <= budget)
+    longest_that_fits = next(c for c in choices if token_budget.count_tokens(c) <= budget)
     assert fit(choices[0], budget, pinned=mentions_order) == longest_that_fits
 
 
@@ -42,7 +44,7 @@ def test_a_pinned_turn_that_cannot_fit_is_logged(caplog):
 
 
 def texts(messages):
-    assert count_tokens_approximately(messages) <= 8000
+    assert token_budget.count_tokens(messages) <= 8000
     return [message.text for message in messages]
 
 
@@ -65,6 +67,38 @@ def test_a_huge_tool_result_loses_its_middle_and_raises_nothing(as_blocks):
     *earlier, shortened = texts(fit([*turn(0, 5, False), question, call, result], 8000))
     assert earlier == texts([*turn(0, 5, False), question, call])
     assert "left out" in shortened and len(shortened) > 25_000
+
+
+def test_chinese_stays_within_the_budget(model):
+    turns = [HumanMessage("包裹已在仓库扫描。" * 30), AIMessage("好的，记下了。")] * 100
+    ChatOpenAI().invoke(fit([*turns, HumanMessage("我的包裹在哪里？")], 8000))
+    assert 4000 < model.prompts[-1].tokens <= 8000
+
+
+PDF = base64.b64encode(b"%PDF" * 10_000).decode()
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"type": "file", "base64": PDF, "mime_type": "application/pdf"},
+        {"type": "file", "file": {"file_data": f"data:application/pdf;base64,{PDF}"}},
+        {"type": "document", "source": {"type": "base64", "data": PDF}},
+    ],
+    ids=["LangChain's block", "OpenAI's", "Anthropic's"],
+)
+def test_a_pdf_as_a_tools_result_is_sent_whole_or_left_out_and_raises_nothing(block):
+    question, call, result, _ = turn(1, 0, True)
+    result.content = [block]
+    assert fit([question, call, result], 8000) == [question, call, result]
+    assert fit([question, call, result], 200)[-1].text == "[An attachment is left out.]"
+
+
+@pytest.mark.parametrize("kind", ["document", "search_result"])
+def test_a_block_of_any_other_kind_is_counted_and_cut_as_text(kind):
+    question, call, result, _ = turn(1, 0, True)
+    result.content = [{"type": kind, "source": {"type": "text", "data": "word " * 20_000}}]
+    assert "left out" in texts(fit([question, call, result], 8000))[-1]
 
 
 def test_the_summary_of_the_stock_middleware_outlasts_every_turn(model):

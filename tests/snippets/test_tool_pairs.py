@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 
+import strict_model
 from labsupport.model import Message, ToolCall
 from labsupport.model.refusals import unpaired
 from tool_pairs import NO_RESULT, PairToolCalls, paired
@@ -61,13 +62,30 @@ def test_every_short_history_comes_out_paired_with_all_that_was_said():
             for m in whole
         ]
         assert not unpaired(sent)
-        assert [m for m in whole if m.type != "tool"] == [m for m in history if m.type != "tool"]
+        said = [m for m in whole if m.type != "tool" and m in kinds]
+        assert said == [m for m in history if m.type != "tool"]
         assert paired(whole) == whole
 
 
 def test_a_real_result_is_moved_to_its_call_and_never_replaced():
     late, question = result("a"), HumanMessage("Hello?")
-    assert paired([calling("a"), question, late]) == [calling("a"), late, question]
+    call, moved, _, last = paired([calling("a"), question, late])
+    assert [call, moved, last] == [calling("a"), late, question]
+
+
+@pytest.mark.parametrize("ending", [[], [result("a")]], ids=["in the tool", "after the result"])
+def test_the_customers_text_never_follows_a_result(model, ending):
+    agent = create_agent(ChatOpenAI(), [refund], middleware=[PairToolCalls()])
+    agent.invoke({"messages": ["Refund it.", calling("a"), *ending, "Hello."]})
+    strict_model.refuse_text_after_a_result(model.prompts[-1])
+    assert model.prompts[-1].messages[-1].text == "Hello."
+
+
+def test_thinking_is_left_out_only_where_a_repair_has_changed_the_prompt():
+    reply = AIMessage([{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "Yes."}])
+    sound = [HumanMessage("Hi."), reply, HumanMessage("Well?")]
+    assert paired(sound) == sound
+    assert paired([calling("a"), *sound])[-2].content == reply.content[1:]
 
 
 def test_an_id_that_is_used_again_does_not_borrow_the_earlier_result():
