@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from labsupport import __version__
-from labsupport.checks import CHECKS
+from labsupport.checks import EVERY_CHECK
 from labsupport.cli import main
 
 COMMAND = [sys.executable, "-m", "labsupport"]
@@ -63,7 +63,7 @@ def test_help_names_every_check(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["diagnose", "--help"])
     shown = capsys.readouterr().out
-    assert all(name in shown for name in CHECKS)
+    assert all(name in shown for name in EVERY_CHECK)
 
 
 def test_version_imports_nothing_heavy():

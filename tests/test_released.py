@@ -75,9 +75,10 @@ print(json.dumps({name: named(getattr(lab, name))
 
 def test_a_report_keeps_its_fields_and_verdicts(release):
     old = json.loads(run_old(release, f"print(lab.diagnose({SMALL_BOT!r}).to_json())"))
-    new = json.loads(lab.diagnose(SMALL_BOT).to_json())
+    new = json.loads(lab.diagnose(SMALL_BOT, context_tokens=4000).to_json())
     assert (new["version"], new["bot"]) == (old["version"], old["bot"])
-    for before, now in zip(old["checks"], new["checks"], strict=True):
+    assert len(new["checks"]) > len(old["checks"]) == 8  # the later checks follow these
+    for before, now in zip(old["checks"], new["checks"], strict=False):
         assert before.keys() <= now.keys()
         assert all(before[field] == now[field] for field in ("name", "status", "lesson"))
 

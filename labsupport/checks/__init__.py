@@ -1,5 +1,5 @@
 """The checker: it plays the model, plants fresh facts, and looks for them in the prompts."""
 
-from labsupport.checks.table import CHECKS, EVERY_CHECK
+from labsupport.checks.table import BASIC_CHECKS, EVERY_CHECK
 
-__all__ = ["CHECKS", "EVERY_CHECK"]
+__all__ = ["BASIC_CHECKS", "EVERY_CHECK"]

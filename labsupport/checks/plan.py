@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from labsupport.bots.addresses import addresses_in
 from labsupport.checks.named_tools import NamedTools
-from labsupport.checks.table import CHECKS
+from labsupport.checks.table import EVERY_CHECK
 from labsupport.errors import LabError
 
 TURNS = 30
@@ -26,7 +26,7 @@ Location = str | os.PathLike[str]
 @dataclass(frozen=True)
 class Plan:
     bot: Location
-    checks: tuple[str, ...] = CHECKS
+    checks: tuple[str, ...] = EVERY_CHECK
     turns: int = TURNS
     timeout: float = TIMEOUT
     python: Location | None = None

@@ -22,7 +22,7 @@ def memory_tests(
     **options: Any,
 ) -> Callable[[str], None]:
     """One test a check: `test_memory = memory_tests("bot.py")`. Options as for `diagnose`."""
-    names = select(only, skip, all)
+    names = select(only, skip)
 
     @cache
     def outcome() -> Report | LabError:

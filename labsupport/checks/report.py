@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from labsupport import content
 from labsupport.checks.script import TaggedTurn
-from labsupport.checks.table import CHECKS, CRASH_LESSON, TABLE
+from labsupport.checks.table import CRASH_LESSON, TABLE
 from labsupport.markup import as_text
 
 JSON_VERSION = 1
@@ -97,10 +97,7 @@ class Report:
     def _ending(self) -> str:
         why = {"left_out": "left out", "skipped": "skipped", "tools": "tools offered, never called"}
         kinds = [f"{', '.join(of)} ({why[kind]})" for kind, of in self._not_tried().items() if of]
-        is_usual = tuple(check.name for check in self.checks) == CHECKS
-        return (
-            f"Not tried: {'; '.join(kinds)}." * bool(kinds) + " --all runs every check." * is_usual
-        )
+        return f"Not tried: {'; '.join(kinds)}." * bool(kinds)
 
     def _headline(self) -> str:
         statuses = [check.status for check in self.checks]

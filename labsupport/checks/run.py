@@ -49,10 +49,11 @@ def diagnose(
     """Check the memory of the bot in FILE, FILE:NAME, package.module:NAME or a langgraph.json.
 
     The options are those of `labsupport diagnose`. Raises LabError when there is no verdict.
+    `all` changes nothing, since every check runs unless `only` or `skip` says otherwise.
     """
     plan = Plan(
         bot,
-        checks=select(only, skip, all),
+        checks=select(only, skip),
         turns=turns,
         timeout=timeout,
         python=python,
@@ -107,9 +108,9 @@ def run_checks(
         )
         draw(name, verdict)
         checks.append(verdict.on(name))
-    applies = not trial.is_hosted and not any(TABLE[name].is_extra for name in wanted)
-    if applies and all(check.status == "skip" for check in checks):
-        raise LabError(f"Cannot carry out {checks[0].name}. {checks[0].evidence}")
+    if all(check.status == "skip" for check in checks):
+        reasons = (f"Cannot carry out {check.name}. {check.evidence}" for check in checks)
+        raise LabError(f"Nothing was judged. {' '.join(reasons)}")
     calls = [call for turn in trial.turns for call in turn.calls]
     called = {tool.name for call in calls for tool in call.reply.tool_calls}
     largest = max(call.prompt.tokens for turn in trial.usual_turns for call in turn.calls)

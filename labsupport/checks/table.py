@@ -22,8 +22,7 @@ class Row:
     # The name of a further process that the check needs, beside the first.
     process: str = ""
     needs_recall: bool = True
-    # Such a check runs only when asked for, so that no team's CI changes by itself. It runs after
-    # the usual ones, and they do not judge its conversations.
+    # Such a check runs after the basic ones, and they do not judge its conversations.
     is_extra: bool = False
 
 
@@ -45,12 +44,10 @@ TABLE = {
     "users": Row("07_whose_memory_is_it", 10, needs_recall=False, is_extra=True),
 }
 EVERY_CHECK = tuple(TABLE)
-CHECKS = tuple(name for name in TABLE if not TABLE[name].is_extra)
+BASIC_CHECKS = tuple(name for name in TABLE if not TABLE[name].is_extra)
 
 
-def select(
-    only: Iterable[str] = (), skip: Iterable[str] = (), all: bool = False
-) -> tuple[str, ...]:
+def select(only: Iterable[str] = (), skip: Iterable[str] = ()) -> tuple[str, ...]:
     wanted, unwanted = (
         ",".join([names] if isinstance(names, str) else names).replace(",", " ").split()
         for names in (only, skip)
@@ -58,7 +55,7 @@ def select(
     for name in [*wanted, *unwanted]:
         if name not in TABLE:
             raise LabError(f"There is no check {name!r}. The checks: {', '.join(TABLE)}.")
-    wanted = wanted or list(EVERY_CHECK if all else CHECKS)
+    wanted = wanted or list(TABLE)
     chosen = tuple(name for name in TABLE if name in wanted and name not in unwanted)
     if not chosen:
         raise LabError("--only and --skip leave no check to run.")

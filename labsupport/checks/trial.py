@@ -77,6 +77,8 @@ class Trial:
         self._allowed += map(address_of, [self.engine.model_url, self.engine.redis_url])
         stores = {"{redis_url}": plan.redis_url or self.engine.redis_url}
         stores["{database_url}"] = plan.database_url or self.engine.database_url
+        # Without this, snippets/graph_bot.py would find its real threads from the scratch folder.
+        self.engine.transcript.settings["CHECKPOINT_FILE"] = str(self.engine.folder / "graph.db")
         for name, value in plan.env.items():
             filled = re.sub("|".join(stores), lambda found: stores[found[0]], value)
             self.engine.transcript.settings[name] = filled

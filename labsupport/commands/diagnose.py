@@ -4,7 +4,7 @@ import argparse
 import inspect
 import sys
 
-from labsupport.checks.table import CHECKS, EVERY_CHECK
+from labsupport.checks.table import EVERY_CHECK
 
 FAILED = 1
 
@@ -14,13 +14,13 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
         "diagnose",
         help="check whether a bot remembers",
         description="Play the model, plant fresh facts, and look for them in the bot's prompts. "
-        f"Checks: {', '.join(CHECKS)}. With --all, also: {', '.join(EVERY_CHECK[len(CHECKS) :])}.",
-        epilog="Exit 0: no check failed. Exit 1: one did. Exit 2: no verdict.",
+        f"Checks: {', '.join(EVERY_CHECK)}.",
+        epilog="Exit 0: no check failed. Exit 1: one did. Exit 2: nothing could be judged.",
     )
     parser.set_defaults(run=_diagnose)
     add = parser.add_argument
     add("bot", help="FILE, FILE:NAME, package.module:NAME or langgraph.json[:GRAPH]")
-    add("--all", action="store_true", help="run every check, not only the usual eight")
+    add("--all", action="store_true", help="run every check, which is the default")
     add("--tool", action="append", default=[], metavar="NAME[=JSON]", help="let the model call it")
     for flag, verb in (("--only", "run only"), ("--skip", "leave out")):
         add(flag, action="extend", nargs="+", default=[], metavar="CHECK", help=f"{verb} these")

@@ -1,4 +1,4 @@
-"""Bots for the checks that --all adds. Each can use all of kit.py.
+"""Bots for the checks beyond the basic eight. Each can use all of kit.py.
 
 A row has the check, its verdict, words of its evidence or cause, and the bot.
 """

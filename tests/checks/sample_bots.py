@@ -1,6 +1,6 @@
 """Bots in many styles, and the verdicts that they must get. Each can use all of kit.py."""
 
-from labsupport.checks import CHECKS
+from labsupport.checks import BASIC_CHECKS
 
 IN_ONE_PROCESS = ["recall", "isolation", "retention", "duplication", "structure"]
 HISTORY = ["recall", "retention", "duplication", "structure"]
@@ -12,8 +12,8 @@ def chat(s, text):
 """
 
 CORRECT = {
-    "a file and a shared lock": (CHECKS, LOCKED),
-    "appends whole turns, so reads stale": (CHECKS, """
+    "a file and a shared lock": (BASIC_CHECKS, LOCKED),
+    "appends whole turns, so reads stale": (BASIC_CHECKS, """
         def chat(s, text):
             reply = ask([*load(s), user(text)])
             append(s, user(text), ai(reply))

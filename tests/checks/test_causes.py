@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from checks.sample_bots import BROKEN, LOCKED, showing
+from checks.sample_bots import BROKEN, showing
 from labsupport import diagnose
 
 EXTRA = ["text", "tools", "stop", "overflow", "summary", "users"]
@@ -59,18 +59,14 @@ def test_a_report_ends_with_what_was_not_tried(write_bot):
         tools = [{"type": "function", "function": {"name": "refund"}}]
         def chat(s, text): return ask(text, tools=tools)
         """)
-    report = diagnose(bot, skip=["isolation", "replicas", "concurrency", "retention", "structure"])
+    left_out = ["isolation", "replicas", "concurrency", "retention", "structure", *EXTRA]
+    report = diagnose(bot, skip=left_out)
     not_tried = json.loads(report.to_json())["not_tried"]
     assert not_tried == {
-        "left_out": ["isolation", "replicas", "concurrency", "retention", "structure", *EXTRA],
+        "left_out": left_out,
         "skipped": ["restart", "duplication"],
         "tools": ["refund"],
     }
     for shown in (repr(report), report._repr_html_()):
         ending = shown.partition("Not tried:")[2]
         assert all(name in ending for names in not_tried.values() for name in names)
-
-
-def test_the_usual_run_says_what_it_left_out(write_bot):
-    ending = f"8 passed\nNot tried: {', '.join(EXTRA)} (left out). --all runs every check."
-    assert repr(diagnose(write_bot(LOCKED))).endswith(ending)

@@ -1,13 +1,14 @@
-"""The checks that --all adds, and the options that go with them."""
+"""The checks beyond the basic eight, and the options that go with them."""
 
 import json
+import re
 
 import pytest
 
 from checks.bots_for_extra_checks import BOTS, PLAIN, TOOLS, showing
 from checks.sample_bots import LOCKED
 from labsupport import LabError, diagnose, memory_tests
-from labsupport.checks import CHECKS, EVERY_CHECK
+from labsupport.checks import BASIC_CHECKS, EVERY_CHECK
 from labsupport.cli import main
 
 AGENT = TOOLS["keeps all"][2]
@@ -17,6 +18,10 @@ AGENT = TOOLS["keeps all"][2]
 def test_a_bot_gets_its_verdict(write_bot, name, style):
     status, words, source = BOTS[name][style]
     tool = ["look"] * (name == "tools")
+    if status == "skip":
+        with pytest.raises(LabError, match=f"Nothing was judged. .*{re.escape(words)}"):
+            diagnose(write_bot(source), only=[name], tool=tool)
+        return
     [check] = diagnose(write_bot(source), only=[name], tool=tool).checks
     assert check.status == status, check
     assert words in f"{check.evidence} {check.cause}"
@@ -24,24 +29,27 @@ def test_a_bot_gets_its_verdict(write_bot, name, style):
 
 def test_every_extra_check_has_a_bot_that_fails_it():
     failing = {name for name in BOTS if any(row[0] == "fail" for row in BOTS[name].values())}
-    assert failing == set(EVERY_CHECK) - set(CHECKS)
+    assert failing == set(EVERY_CHECK) - set(BASIC_CHECKS)
 
 
-def test_the_usual_eight_run_unless_all_are_asked_for(write_bot, capsys):
-    bot = write_bot(LOCKED)
-    assert main(["diagnose", str(bot)]) == 0
-    assert "--all runs every check" in " ".join(capsys.readouterr().out.split())
-    assert main(["diagnose", str(bot), "--all", "--skip", "text", "--json"]) == 1
+def test_every_check_runs_by_default_so_a_leak_between_users_fails(write_bot, capsys):
+    bot = write_bot(LOCKED.replace("def chat(s, text)", "def chat(s, text, user_id)"))
+    assert main(["diagnose", str(bot), "--json", "--context-tokens", "4000"]) == 1
     report = json.loads(capsys.readouterr().out)
-    assert [check["name"] for check in report["checks"] if check["status"] == "fail"] == [
-        "overflow"
-    ]
-    skipped = ["tools", "stop", "summary", "users"]
-    assert report["not_tried"] == {"left_out": ["text"], "skipped": skipped, "tools": []}
-    assert [mark.args[1] for mark in memory_tests(bot, all=True).pytestmark] == [EVERY_CHECK]
+    failed = [check["name"] for check in report["checks"] if check["status"] == "fail"]
+    assert failed == ["overflow", "users"] and report["not_tried"]["left_out"] == []
+    for options in ({}, {"all": True}):
+        assert [mark.args[1] for mark in memory_tests(bot, **options).pytestmark] == [EVERY_CHECK]
 
 
-def test_a_fault_of_an_extra_check_is_not_laid_on_the_usual_ones(write_bot):
+def test_a_run_that_judged_nothing_exits_2(write_bot, capsys):
+    command = ["diagnose", str(write_bot(LOCKED)), "--all", "--only", "tools", "users"]
+    assert main(command) == 2
+    assert "Cannot carry out users. The bot takes no user id" in capsys.readouterr().err
+    assert main([*command, "recall"]) == 0
+
+
+def test_a_fault_of_an_extra_check_is_not_laid_on_the_basic_ones(write_bot):
     bot = write_bot(TOOLS["saves the call of a tool that raises"][2])
     only = ["isolation", "duplication", "structure", "tools"]
     assert diagnose(bot, only=only, tool="look").failed == ["tools"]

@@ -1,4 +1,4 @@
-"""The checks that --all adds, on bots made of the real libraries."""
+"""The checks beyond the basic eight, on bots made of the real libraries."""
 
 import shutil
 from pathlib import Path

@@ -109,7 +109,7 @@ def test_a_correct_bot_passes(write_bot, source):
 
 
 def test_an_async_graph_loses_an_overlapping_turn(write_bot):
-    report = diagnose(f"{write_bot(ASYNC_GRAPH)}:bot", skip=["restart", "replicas"])
+    report = diagnose(f"{write_bot(ASYNC_GRAPH)}:bot", only=[*ONE_PROCESS, "concurrency"])
     assert report.failed == ["concurrency"], report
 
 

@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 from labsupport import diagnose
-from labsupport.checks.table import CHECKS, processes_needed
+from labsupport.checks.table import BASIC_CHECKS, processes_needed
 
 RAISES = """
 def chat(s, text):
@@ -29,7 +29,7 @@ def test_a_run_takes_the_processes_that_it_announces(write_bot, tmp_path):
             append(s, user(text), ai(reply))
             return reply
         """)
-    for only, count in [(["recall", "isolation"], 1), (["concurrency"], 2), (CHECKS, 3)]:
+    for only, count in [(["recall", "isolation"], 1), (["concurrency"], 2), (BASIC_CHECKS, 3)]:
         log.write_text("", "utf-8")
         assert diagnose(bot, only=only).passed
         assert len(log.read_text("utf-8")) == processes_needed(only) == count

@@ -4,7 +4,7 @@ import pytest
 
 from checks.sample_bots import BROKEN, CORRECT, LOCKED, showing
 from labsupport import LabError, diagnose
-from labsupport.checks import CHECKS
+from labsupport.checks import BASIC_CHECKS, EVERY_CHECK
 
 
 def statuses(report):
@@ -28,7 +28,7 @@ def test_a_fault_fails_its_own_check(write_bot, fault, monkeypatch):
 
 
 def test_every_check_has_a_bot_that_fails_it():
-    assert {name for name, *_ in BROKEN.values()} == set(CHECKS)
+    assert {name for name, *_ in BROKEN.values()} == set(BASIC_CHECKS)
 
 
 def test_a_stale_read_is_told_from_a_lock(write_bot):
@@ -39,7 +39,7 @@ def test_a_stale_read_is_told_from_a_lock(write_bot):
 
 def test_without_recall_the_rest_is_skipped_but_never_a_clean_report(write_bot):
     bot = write_bot(showing("[]"))
-    expected = dict.fromkeys(CHECKS, "skip") | {"recall": "fail", "isolation": "pass"}
+    expected = dict.fromkeys(EVERY_CHECK, "skip") | {"recall": "fail", "isolation": "pass"}
     assert statuses(diagnose(bot)) == expected
     assert diagnose(bot, only=["restart"]).failed == ["restart"]
 

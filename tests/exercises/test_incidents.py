@@ -44,7 +44,7 @@ def test_every_incident_is_listed_and_graded_on_the_usual_checks():
     assert sorted(file.stem for file in INCIDENTS.glob("incident_*.ipynb")) == list(FAULTS)
     for name in FAULTS:
         assert f"({name}.ipynb)" in (INCIDENTS / "README.md").read_text(encoding="utf-8")
-        assert set(exercises.load(name).checks) >= set(checks.CHECKS)
+        assert set(exercises.load(name).checks) >= set(checks.BASIC_CHECKS)
         assert exercises.load(name).fold
 
 
