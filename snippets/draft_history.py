@@ -54,9 +54,9 @@ def mend(value: Any) -> Any:
     return value
 
 
-def encode(message: BaseMessage) -> str:
+def encode(message: BaseMessage, **notes: object) -> str:
     """LangChain's own record, with a version. The stock classes can still read it."""
-    return json.dumps({**mend(message_to_dict(message)), "version": VERSION})
+    return json.dumps({**mend(message_to_dict(message)), **notes, "version": VERSION})
 
 
 def decode(record: str | bytes, name: str) -> BaseMessage:

@@ -46,7 +46,7 @@ def read(
 def _from_redis(url: str, prefix: str) -> Iterator[History]:
     import redis
 
-    from redis_history import connect, document_prefixes, document_session, starting
+    from redis_history import connect, document_prefixes, document_session, read_list, starting
 
     with connect(url, socket_timeout=30) as client:
         named = set()
@@ -63,11 +63,11 @@ def _from_redis(url: str, prefix: str) -> Iterator[History]:
             session_id = key[len(prefix.encode()) :]
             name = f"Redis key {key.decode(errors='backslashreplace')!r}"
             try:
-                newest_first: Any = client.lrange(key, 0, -1)
+                oldest_first = read_list(client, key)
             except redis.ResponseError as error:
                 yield _history(session_id, [], f"Cannot read {name}: {error}")
                 continue
-            numbered = enumerate(reversed(newest_first), start=1)
+            numbered = enumerate(oldest_first, start=1)
             if records := [(f"index -{n} of {name}", record) for n, record in numbered]:
                 yield _history(session_id, records)
 

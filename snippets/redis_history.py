@@ -7,7 +7,8 @@
         print(history.messages)
 
 From async code, use `async with in_thread(session("ana"))`. REDIS_URL is a server, or any node of
-a cluster. Run it with `appendonly yes`.
+a cluster. Run it with `appendonly yes`. A turn renews a history's expiry: to HISTORY_TTL_SECONDS,
+or without that setting, to what the key had.
 
 It reads the lists of langchain-community's RedisChatMessageHistory. The class of that name in
 langchain-redis stores JSON documents, which it cannot read: it refuses such a session.
@@ -15,12 +16,14 @@ langchain-redis stores JSON documents, which it cannot read: it refuses such a s
 Needs: pip install langchain-core redis
 """
 
+import json
 import os
 import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import islice
 from typing import Any
 from uuid import uuid4
 
@@ -35,10 +38,20 @@ from session_ids import customer_prefix, session_key
 SAVE = """
 if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
 redis.call('LPUSH', KEYS[2], unpack(ARGV, 3))
-if tonumber(ARGV[2]) > 0 then redis.call('EXPIRE', KEYS[2], ARGV[2])
-else redis.call('PERSIST', KEYS[2]) end
+if tonumber(ARGV[2]) > 0 then redis.call('EXPIRE', KEYS[2], ARGV[2]) end
 redis.call('DEL', KEYS[1])
 return 1
+"""
+# Redis counts a reply against `maxmemory` until it is sent, and evicts keys to make room for it.
+# So a page ends once it has 64 kB. It counts from the old end, where a new turn shifts no index.
+PAGE = """
+local page, bytes = {}, 0
+for position = tonumber(ARGV[1]), tonumber(ARGV[2]) do
+    local record = bytes < 65536 and redis.call('LINDEX', KEYS[1], -position)
+    if not record then break end
+    page[#page + 1], bytes = record, bytes + #record
+end
+return page
 """
 # langchain-redis has a key for each message: chat:SESSION:ULID, or earlier chat:SESSION:TIME.
 DOCUMENT = re.compile(rb"(.+):(?:[0-9A-Z]{26}|\d{10}\.\d+)", re.DOTALL)
@@ -52,25 +65,23 @@ class LeaseLost(TimeoutError):
 @contextmanager
 def session(session_id: str) -> Iterator[Draft]:
     """Lock and load. What the block adds is saved at its end, all of it or none."""
-    key, ttl = _prefix() + session_key(session_id), int(os.environ.get("HISTORY_TTL_SECONDS", "0"))
+    key = _prefix() + session_key(session_id)
     with _lease(key) as token:
-        history = Draft(stored(session_id))
-        if history.saved and ttl > 0:  # now too, or it could expire while the model answers
+        if (ttl := _lifetime(key)) > 0:  # now too, or it could expire while the model answers
             _redis().expire(key, ttl)
-        elif history.saved:
-            _redis().persist(key)
+        history = Draft(stored(session_id))
         yield history
-        records = [encode(message) for message in history.added]
+        records = [encode(message, **({"ttl": ttl} if ttl else {})) for message in history.added]
         if records and not _redis().eval(SAVE, 2, _lease_key(key), key, token, ttl, *records):
             raise LeaseLost(f"This turn outlived its lease on {key!r} and was not saved.")
 
 
 def stored(session_id: str) -> list[BaseMessage]:
     key = _prefix() + session_key(session_id)
-    if not (records := _redis().lrange(key, 0, -1)):
+    if not (records := read_list(_redis(), key)):
         _refuse_documents(session_id)
-    oldest_first = enumerate(reversed(records), start=1)
-    return [decode(record, f"index -{n} of Redis list {key!r}") for n, record in oldest_first]
+    numbered = enumerate(records, start=1)
+    return [decode(record, f"index -{n} of Redis list {key!r}") for n, record in numbered]
 
 
 def forget(session_id: str) -> None:
@@ -92,6 +103,22 @@ def connect(url: str, **options: Any) -> Any:
     return redis.RedisCluster.from_url(url, **options)
 
 
+def read_list(client: Any, key: str | bytes) -> list[bytes]:
+    """A history's records, oldest first, in requests that are small enough to evict nothing."""
+    records: list[bytes] = []
+    length = client.llen(key)
+    while (position := len(records) + 1) <= length:
+        try:
+            page = client.eval(PAGE, 1, key, position, length)
+        except redis.exceptions.NoPermissionError:  # a user who may only read runs no script
+            rest = [client.lindex(key, -n) for n in range(position, length + 1)]
+            page = [] if None in rest else rest
+        if not page:  # it has expired meanwhile
+            return []
+        records += page
+    return records
+
+
 def starting(prefix: bytes) -> bytes:
     """The SCAN pattern for the keys that start with exactly this."""
     return re.sub(rb"([*?\[\]\\])", rb"\\\1", prefix) + b"*"
@@ -106,6 +133,21 @@ def document_session(client: Any, prefix: bytes, key: bytes) -> bytes | None:
     """The session of this key, if it is a message of langchain-redis."""
     found = DOCUMENT.fullmatch(key, len(prefix))
     return found[1] if found and client.type(key) == JSON_TYPE else None
+
+
+def _lifetime(key: str) -> int:
+    """The seconds that a turn gives this key, or 0. Ask before anything else reads the key."""
+    if (setting := int(os.environ.get("HISTORY_TTL_SECONDS", "0"))) > 0:
+        return setting
+    if (left := _redis().ttl(key)) < 0:
+        return 0
+    # Redis knows only what is left. Add the time since the key was used, less a second of rounding.
+    with suppress(redis.ResponseError):  # an LFU policy keeps no idle time
+        left += max((_redis().object("idletime", key) or 0) - 1, 0)
+    # A read resets the idle time, so each turn also notes the lifetime in its records.
+    with suppress(ValueError, TypeError, AttributeError):  # stored() names a damaged record
+        left = max(left, json.loads(_redis().lindex(key, 0)).get("ttl", 0))
+    return max(left, 1)
 
 
 def _refuse_documents(session_id: str) -> None:
@@ -124,10 +166,10 @@ def _refuse_documents(session_id: str) -> None:
 def _has_documents(client: Any, prefix: bytes) -> bool:
     """Judged once, from a sample, so that other databases pay no scan for each new session."""
     try:
-        _, keys = client.scan(0, starting(prefix), count=10_000)
+        keys = islice(client.scan_iter(count=500), 10_000)
+        return any(document_session(client, prefix, k) for k in keys if k.startswith(prefix))
     except redis.exceptions.NoPermissionError:
         return False
-    return any(document_session(client, prefix, key) for key in keys)
 
 
 def _is_cluster(client: Any) -> bool:

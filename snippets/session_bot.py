@@ -9,6 +9,7 @@ Set OPENAI_API_KEY first. Take the session id from the login: whoever knows it g
 
 The histories live in this process. A restart empties them, and a second worker has its own:
 redis_bot.py cures both. They stay until you call forget(), and each prompt holds a whole history.
+A retry with the same `request_id` gets the first reply again.
 
 Needs: pip install langchain langchain-openai
 """
@@ -16,6 +17,7 @@ Needs: pip install langchain langchain-openai
 import os
 import threading
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from langchain.chat_models import init_chat_model
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
@@ -33,11 +35,16 @@ model = init_chat_model(MODEL, timeout=30)
 sessions: dict[str, Session] = {}  # Built once, outside the handler, so that it outlives a request.
 
 
-def chat(session_id: str, text: str) -> str:
+def chat(session_id: str, text: str, request_id: str | None = None) -> str:
     # setdefault keeps the new session. get(session_id, Session()) would throw it away.
     session = sessions.setdefault(_checked(session_id), Session())
     with session.lock:  # A second message waits, so that its prompt holds the first.
-        question = HumanMessage(text)
+        for asked, answered in pairwise(session.history):
+            if request_id and asked.id == request_id:
+                if asked.text != text:
+                    raise ValueError(f"The id {request_id!r} was already used for other text.")
+                return str(answered.text)
+        question = HumanMessage(text, id=request_id)
         answer = model.invoke([SYSTEM, *session.history, question])
         # Half of an emoji cannot be sent back to the model, and would fail every later turn.
         reply = answer.text.encode(errors="replace").decode()

@@ -6,6 +6,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -19,6 +20,8 @@ from labsupport.server_urls import explained
 COLUMNS = {"id", "session_id", "message"}
 STOCK, PREFIX, DOCUMENT = "message_store", b"message_store:", b"ReJSON-RL"
 PAGE = 500  # rows or keys
+# Redis counts a reply against `maxmemory` until it is sent, and evicts keys to make room for it.
+REQUEST_BYTES = 64 * 1024
 
 
 def _judge(name: str, store: str, records: Iterable[Any], ttl: int | None = None) -> Thread:
@@ -125,14 +128,57 @@ def _is_cluster(client: Any, refusal: type[Exception]) -> bool:
         return bool(client.info("cluster").get("cluster_enabled"))
 
 
+def _each(client: Any, command: str, keys: list[bytes], *arguments: object) -> list[Any]:
+    pipeline = client.pipeline(transaction=False)
+    for key in keys:
+        pipeline.execute_command(command, key, *arguments)
+    return pipeline.execute()
+
+
+def _batches(client: Any, keys: list[bytes]) -> Iterator[tuple[list[bytes], bool]]:
+    """Groups of keys, and whether their values fit one request. If not, the group is one key."""
+    pipeline = client.pipeline(transaction=False)
+    for key in keys:
+        pipeline.memory_usage(key, samples=0)
+    batch, total = list[bytes](), 0
+    # A server may lack the command or refuse it. Each value then counts as large.
+    for key, size in zip(keys, pipeline.execute(raise_on_error=False), strict=True):
+        is_small = isinstance(size, int) and size <= REQUEST_BYTES
+        if batch and (not is_small or total + size > REQUEST_BYTES):
+            yield batch, True
+            batch, total = [], 0
+        if is_small:
+            batch.append(key)
+            total += size
+        else:
+            yield [key], False
+    yield from [(batch, True)] if batch else []
+
+
+def _lists(client: Any, keys: list[bytes]) -> Iterator[tuple[bytes, list[bytes]]]:
+    """Each list that is a history, with its records, oldest first."""
+
+    def is_history(key: bytes, ends: Iterable[Any]) -> bool:
+        return key.startswith(PREFIX) or any(map(_is_record, ends))
+
+    for batch, fits in _batches(client, keys):
+        if fits:
+            for key, records in zip(batch, _each(client, "LRANGE", batch, 0, -1), strict=True):
+                if is_history(key, records[:1] + records[-1:]):
+                    yield key, records[::-1]
+        elif is_history(key := batch[0], map(partial(client.lindex, key), (0, -1))):
+            # Any record may be the large one. From the old end, a new turn shifts no index.
+            records = [client.lindex(key, ~index) for index in range(client.llen(key))]
+            yield key, [] if None in records else records  # it has expired meanwhile
+
+
+def _documents(client: Any, keys: list[bytes]) -> Iterator[Any]:
+    for batch, _ in _batches(client, keys):
+        yield from _each(client, "JSON.GET", batch, ".")
+
+
 def _in_keys(client: Any, keys: Iterable[bytes]) -> Iterator[Thread]:
     """langchain-community keeps a list for a session, and langchain-redis a key for a message."""
-
-    def each(command: str, some: list[bytes], *arguments: object) -> list[Any]:
-        pipeline = client.pipeline(transaction=False)
-        for key in some:
-            pipeline.execute_command(command, key, *arguments)
-        return pipeline.execute()
 
     def name_of(key: bytes) -> str:
         return key.removeprefix(PREFIX).decode(errors="backslashreplace")
@@ -140,20 +186,19 @@ def _in_keys(client: Any, keys: Iterable[bytes]) -> Iterator[Thread]:
     seen: set[bytes] = set()  # SCAN may give a key twice
     documents: dict[str, list[tuple[float, bytes]]] = defaultdict(list)
     for page in _pages(keys):
-        kinds = {k: kind for k, kind in zip(page, each("TYPE", page), strict=True) if k not in seen}
+        typed = zip(page, _each(client, "TYPE", page), strict=True)
+        kinds = {key: kind for key, kind in typed if key not in seen}
         lists, jsons = ([k for k in kinds if kinds[k] == kind] for kind in (b"list", DOCUMENT))
         if any(key.startswith(b"checkpoint:") for key in jsons):
             raise LabError(
                 "This holds the checkpoints of a RedisSaver, which an audit cannot read."
             )
         seen.update(lists, jsons)
-        ends = zip(lists, each("LINDEX", lists, 0), each("LINDEX", lists, -1), strict=True)
-        lists = [key for key, *two in ends if key.startswith(PREFIX) or any(map(_is_record, two))]
-        whole = zip(lists, each("LRANGE", lists, 0, -1), each("TTL", lists), strict=True)
-        for key, newest_first, ttl in whole:
-            if newest_first:
-                yield _judge(name_of(key), "lists", reversed(newest_first), ttl)
-        for key, record in zip(jsons, each("JSON.GET", jsons, "."), strict=True):
+        ttls = dict(zip(lists, _each(client, "TTL", lists), strict=True))
+        for key, records in _lists(client, lists):
+            if records:
+                yield _judge(name_of(key), "lists", records, ttls[key])
+        for key, record in zip(jsons, _documents(client, jsons), strict=True):
             if _is_record(record) and "session_id" in (fields := json.loads(record)):
                 documents[str(fields["session_id"])].append((fields.get("timestamp", 0), key))
         for key, kind in kinds.items():
@@ -163,5 +208,5 @@ def _in_keys(client: Any, keys: Iterable[bytes]) -> Iterator[Thread]:
                 yield thread
     for session, found in documents.items():
         in_order = [key for _, key in sorted(found)]
-        records = filter(None, each("JSON.GET", in_order, "."))
-        yield _judge(session, "JSON documents", records, client.ttl(in_order[0]))
+        stored = filter(None, _documents(client, in_order))
+        yield _judge(session, "JSON documents", stored, client.ttl(in_order[0]))
