@@ -10,47 +10,36 @@ function also takes the options of one_turn.Options, such as wait=0 to refuse a 
 Needs: pip install langchain langchain-openai langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock "psycopg[binary]"
 """  # noqa: E501
 
-import copy
 import os
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing, contextmanager
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from typing import Any
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import AgentMiddleware, ModelRequest
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
-from langchain_openai import ChatOpenAI
+from langchain_core.messages import BaseMessage
 from langgraph.types import Command
 
 import one_turn
 import stock_saver
-from request_ids import RequestIdReused
-from session_ids import customer_prefix, session_key
-from token_budget import fit, mentions_order
+from agent_memory import check_question, memory
+from chat_model import chat_model
+from session_ids import customer_namespace, customer_prefix, session_key
+from turn_run import with_saver
 
 SYSTEM = "You are the support assistant of a shop."
+TOOLS: list[Any] = []
 WAITING = "This is waiting for an approval."
-
-
-class TrimPrompt(AgentMiddleware):
-    """Trims what the model is sent, and leaves the state alone."""
-
-    def wrap_model_call(self, request: ModelRequest, handler: Any) -> Any:
-        system = [request.system_message] if request.system_message else []
-        prompt = fit([*system, *request.messages], _budget(), pinned=mentions_order)
-        return handler(request.override(messages=prompt[len(system) :]))
-
-    async def awrap_model_call(self, request: ModelRequest, handler: Any) -> Any:
-        return await self.wrap_model_call(request, handler)
+ALL = 10**9  # a store gives only its first page unless it is told otherwise
 
 
 def build_agent(model: BaseChatModel) -> Any:
-    """Add your tools and middleware here. Give it no checkpointer: each turn brings its own."""
-    return create_agent(model, tools=[], system_prompt=SYSTEM, middleware=[TrimPrompt()])
+    """Add your middleware here. Give it no checkpointer: each turn brings its own."""
+    return create_agent(model, TOOLS, system_prompt=SYSTEM, middleware=[*memory(model)])
 
 
-agent = build_agent(ChatOpenAI(model=os.environ.get("OPENAI_MODEL", "gpt-5.4-mini"), timeout=30))
+model = chat_model()
+agent = build_agent(model)
 
 
 def chat(session_id: str, text: str, request_id: str | None = None, **options: Any) -> str:
@@ -78,21 +67,21 @@ def turn(
     session_id: str, message: str | Command, request_id: str | None = None, **options: Any
 ) -> one_turn.Reply:
     """As chat(), with the approvals that the turn waits for. Command(resume=...) answers them."""
-    with _checked(message, request_id, options) as options:
-        graph = _on(stock_saver.saver())
-        return one_turn.invoke(graph, session_key(session_id), message, **options)
+    options = _options(message, request_id) | options
+    return one_turn.invoke(_graph(), session_key(session_id), message, **options)
 
 
 async def aturn(
     session_id: str, message: str | Command, request_id: str | None = None, **options: Any
 ) -> AsyncGenerator[Any, None]:
     """As turn(): the text in pieces, then the Reply. With node=None, only the Reply."""
-    with _checked(message, request_id, options) as options:
-        graph = _on(await stock_saver.asaver())
-        run = one_turn.astream(graph, session_key(session_id), message, **options)
-        async with aclosing(run):
-            async for item in run:
-                yield item
+    options = _options(message, request_id) | options
+    graph = with_saver(agent, await stock_saver.asaver())
+    async with aclosing(
+        one_turn.astream(graph, session_key(session_id), message, **options)
+    ) as run:
+        async for item in run:
+            yield item
 
 
 def reply_text(reply: one_turn.Reply) -> str:
@@ -108,36 +97,63 @@ def approvals(session_id: str) -> dict[str, Any]:
     return _read(session_id).approvals
 
 
-def forget_customer(customer: str) -> None:
-    """Delete every session whose id came from session_of(customer, ...)."""
-    for key in stock_saver.threads_starting(customer_prefix(customer)):
-        with one_turn.locked(_on(stock_saver.saver()), key, wait_seconds()) as held:
-            held.checkpointer.delete_thread(key)
+def forget(session_id: str) -> None:
+    """Delete one session."""
+    _delete(session_key(session_id))
+
+
+def forget_customer(customer: str) -> int:
+    """Delete a customer's sessions and their items in LangGraph's store. Returns how many.
+
+    The sessions are those from session_of(customer, ...), and one whose id is the customer's own.
+    The items are those under customer_namespace(customer).
+    """
+    sessions = stock_saver.threads_starting(customer_prefix(customer))
+    if "/" not in customer:  # with one, it is the id of another customer's session
+        key = session_key(customer)
+        sessions += [found for found in stock_saver.threads_starting(key) if found == key]
+    for key in sessions:
+        _delete(key)
+    own, deleted, left = customer_namespace(customer), len(sessions), set()
+    with stock_saver.existing_store() as in_the_database:
+        for store in filter(None, [agent.store, in_the_database]):
+            for namespace in store.list_namespaces(limit=ALL):
+                if namespace[:2] == own:
+                    # A store may take ("ana",) for the start of ("anabel",).
+                    items = [
+                        i for i in store.search(namespace, limit=ALL) if i.namespace == namespace
+                    ]
+                    for item in items:
+                        store.delete(namespace, item.key)
+                    deleted += len(items)
+                elif namespace[0] != own[0] and {customer, own[1]} & set(namespace):
+                    left.add(namespace)
+    if left:  # the id may be a word with another meaning there, so deleting could hit others
+        raise RuntimeError(
+            f"All else is deleted, but the store has {sorted(left)}, which may be this customer's. "
+            f"Delete those yourself, and keep a customer's items under {own}."
+        )
+    return deleted
 
 
 def wait_seconds() -> float:
     return float(os.environ.get("TURN_WAIT_SECONDS", "30"))
 
 
-def _budget() -> int:
-    return int(os.environ.get("TOKEN_BUDGET", "8000"))
+def _graph() -> Any:
+    return with_saver(agent, stock_saver.saver())
 
 
 def _read(session_id: str) -> one_turn.Reply:
-    return one_turn.read(_on(stock_saver.saver()), session_key(session_id))
+    return one_turn.read(_graph(), session_key(session_id))
 
 
-def _on(saver: Any) -> Any:
-    graph = copy.copy(agent)  # agent.copy() forgets the types that strict msgpack allows
-    graph.checkpointer = saver
-    return graph
+def _delete(key: str) -> None:
+    with one_turn.locked(_graph(), key, wait_seconds()) as held:
+        held.checkpointer.delete_thread(key)
 
 
-@contextmanager
-def _checked(message: object, request_id: str | None, options: Any) -> Iterator[dict[str, Any]]:
+def _options(message: object, request_id: str | None) -> dict[str, Any]:
     if isinstance(message, str):  # a question that can never be sent is not stored either
-        fit([SystemMessage(SYSTEM), HumanMessage(message)], _budget())
-    try:
-        yield {"request_id": request_id, "wait": wait_seconds(), **options}
-    except one_turn.RequestIdReused as error:
-        raise RequestIdReused(*error.args) from None  # the class that history_bot.py raises too
+        check_question(model, message, SYSTEM, TOOLS)
+    return {"request_id": request_id, "wait": wait_seconds()}

@@ -17,6 +17,7 @@ import logging
 import math
 import os
 import sys
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -29,11 +30,12 @@ from fastapi.encoders import jsonable_encoder
 from fastapi.responses import StreamingResponse
 from langgraph.types import Command
 from starlette.background import BackgroundTask
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 import agent
+from answers import InvalidAnswer, answer_to, yes_or_no
 from memory_check import check_memory_reaches_prompt
 from one_turn import Conflict, Reply
-from request_ids import RequestIdReused
 from session_ids import session_of
 from token_budget import OverBudget
 
@@ -41,20 +43,29 @@ under_way: Counter[str] = Counter()  # the turns of each customer, waiting or ru
 
 
 def token_for(customer: str) -> str:
-    """A stand-in for your login: the customer's id, signed. It never expires."""
+    """A stand-in for your login: the customer's id and an expiry, signed."""
+    expires = int(time.time() + float(os.environ.get("TOKEN_SECONDS", "3600")))
+    return _signed(f"{quote(customer, safe='')}.{expires}")
+
+
+def _signed(claim: str) -> str:
     if not (secret := os.environ.get("SERVICE_SECRET")):
         raise RuntimeError("Set SERVICE_SECRET to a long random string.")
-    signature = hmac.new(secret.encode(), customer.encode(), "sha256").hexdigest()
-    return f"{quote(customer, safe='')}.{signature}"
+    return (
+        f"{claim}.{hmac.new(secret.encode(), f'expiring {claim}'.encode(), 'sha256').hexdigest()}"
+    )
 
 
 async def logged_in(authorization: Annotated[str, Header()] = "") -> str:
     """Put your own login here. What it returns decides whose sessions the caller can reach."""
     token = authorization.removeprefix("Bearer ")
-    customer = unquote(token.rpartition(".")[0])
-    if not customer or not hmac.compare_digest(token.encode(), token_for(customer).encode()):
-        raise HTTPException(401, "Send a valid bearer token.", {"WWW-Authenticate": "Bearer"})
-    return customer
+    claim = token.rpartition(".")[0]
+    customer, _, expires = claim.rpartition(".")
+    is_ours = hmac.compare_digest(token.encode(), _signed(claim).encode())
+    if not (is_ours and customer and time.time() < int(expires)):
+        detail = "Send a valid bearer token that has not expired."
+        raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+    return unquote(customer)
 
 
 @asynccontextmanager
@@ -70,6 +81,7 @@ async def check_at_start(app: FastAPI) -> AsyncIterator[None]:
 
 
 app = FastAPI(lifespan=check_at_start)
+app.add_middleware(RequestBodyLimitMiddleware, int(os.environ.get("MAX_BODY_BYTES", "1000000")))
 Customer = Annotated[str, Depends(logged_in)]
 Text = Annotated[str, Body(embed=True, min_length=1)]
 RequestId = Annotated[str | None, Header(max_length=200)]
@@ -79,8 +91,10 @@ RequestId = Annotated[str | None, Header(max_length=200)]
 def refusals() -> Iterator[None]:
     try:
         yield
-    except (RequestIdReused, Conflict) as error:
+    except Conflict as error:
         raise HTTPException(409, str(error)) from error
+    except InvalidAnswer as error:
+        raise HTTPException(422, str(error)) from error
     except OverBudget as error:
         raise HTTPException(413, str(error)) from error
     except TimeoutError as error:
@@ -89,8 +103,8 @@ def refusals() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Client:
-    hang_up: Callable[[], Awaitable[object]] = asyncio.Future  # ends when the client has gone
-    wait: float = math.inf
+    hang_up: Callable[[], Awaitable[object]]  # ends when the client has gone
+    wait: float
 
     async def begin(self, *turn: Any, streams: bool = False) -> tuple[Any, Any]:
         """The first item of agent.aturn(), and the rest. Who hangs up leaves the queue."""
@@ -138,7 +152,6 @@ async def admit(
 
 
 Admitted = Annotated[Client, Depends(admit)]
-IN_PROCESS = Client()  # for code that calls take_turn() itself
 
 
 def as_json(reply: Reply) -> dict[str, Any]:
@@ -149,12 +162,13 @@ def as_json(reply: Reply) -> dict[str, Any]:
 @app.post("/conversations/{conversation}")
 async def take_turn(
     customer: Customer,
+    client: Admitted,
     conversation: str,
     text: Text,
     idempotency_key: RequestId = None,
-    client: Admitted = IN_PROCESS,
 ) -> dict[str, Any]:
-    """The reply, and `approvals` if the turn has paused. Another message cancels those."""
+    """The reply, and `approvals` if the turn has paused. A typed yes or no answers
+    those, and any other message cancels them."""
     return await client.answer(session_of(customer, conversation), text, idempotency_key)
 
 
@@ -204,9 +218,17 @@ async def answer_approval(
     approval: Annotated[str, Path(pattern="^[0-9a-f]{32}$")],
     answer: Annotated[Any, Body(embed=True)],
 ) -> dict[str, Any]:
-    """The customer answers. If your staff must approve, put their login on this route."""
+    """Yes or no, true or false, or the decisions of HumanInTheLoopMiddleware."""
+    # The customer answers. If your staff must, put their login on this route, and give
+    # agent.aturn() keep_paused=True, so that a customer's typed yes decides nothing.
     session_id = session_of(customer, conversation)
-    return await client.answer(session_id, Command(resume={approval: answer}))
+    if (approves := yes_or_no(answer)) is None:
+        waiting = await asyncio.to_thread(agent.approvals, session_id)
+        if approval in waiting:
+            with refusals():
+                answer_to(waiting.get(approval), answer)
+    resume = {approval: answer if approves is None else approves}
+    return await client.answer(session_id, Command(resume=resume))
 
 
 @app.get("/conversations/{conversation}")

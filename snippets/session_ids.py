@@ -41,3 +41,8 @@ def customer_prefix(customer: str) -> str:
 def session_of(customer: str, conversation: str) -> str:
     """Take the customer from the login, never from the request. The conversation is any text."""
     return customer_prefix(customer) + conversation
+
+
+def customer_namespace(customer: str) -> tuple[str, str]:
+    """For a customer's items in LangGraph's store, which refuses the dot of an e-mail address."""
+    return "customers", quote(session_key(customer), safe="").replace(".", "%2E")

@@ -10,25 +10,27 @@ import atexit
 import os
 import sqlite3
 import threading
-from functools import cache
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.store.sqlite import SqliteStore
 
-from database import database_url, execute, migrations_done, sqlite_path
-from turn_lock import turn_lock
-
-CONNECTIONS = 3  # one for all turns, and two for threads_starting() and your own queries
+from database import connect, database_url, execute, has_table, migrations_done
+from turn_lock import SET_UP, turn_lock
 
 _guard = threading.Lock()
 _savers: dict[tuple[object, ...], Any] = {}
+_open_until_exit = ExitStack()
+atexit.register(_open_until_exit.close)
 
 
 def saver() -> Any:
     with _guard:
         if _key() not in _savers:
-            set_up()
+            _set_up()
             _savers[_key()] = _open()
     return _savers[_key()]
 
@@ -42,15 +44,25 @@ def serializer() -> Any:
     return EncryptedSerializer.from_pycryptodome_aes() if os.getenv("LANGGRAPH_AES_KEY") else None
 
 
-def set_up() -> None:
-    _set_up(database_url())
-
-
 def threads_starting(prefix: str) -> list[str]:
+    saver()
     query = "SELECT DISTINCT thread_id FROM checkpoints WHERE substr(thread_id, 1, ?) = ?"
-    with saver().lock if sqlite_path() else saver().conn.connection() as pooled:
-        connection = saver().conn if sqlite_path() else pooled
+    with connect() as connection:
         return [key for (key,) in execute(connection, query, len(prefix), prefix)]
+
+
+@contextmanager
+def existing_store() -> Iterator[Any]:
+    """LangGraph's store in the same database, or None if it has none."""
+    with connect() as connection:
+        if isinstance(connection, sqlite3.Connection):
+            connection.isolation_level = None  # the store begins its own transactions
+            found = execute(connection, "SELECT 1 FROM sqlite_master WHERE name = 'store'")
+            yield SqliteStore(connection) if found else None
+        else:
+            from langgraph.store.postgres import PostgresStore
+
+            yield PostgresStore(connection) if has_table(connection, "store") else None
 
 
 def _key() -> tuple[object, ...]:
@@ -59,26 +71,20 @@ def _key() -> tuple[object, ...]:
 
 
 def _open() -> Any:
-    if path := sqlite_path():
-        file = sqlite3.connect(path, timeout=30, check_same_thread=False)
-        atexit.register(file.close)
-        on_file = SqliteSaver(file, serde=serializer())
+    """One connection, which one_turn.py replaces if it is lost."""
+    connection = _open_until_exit.enter_context(connect())
+    if isinstance(connection, sqlite3.Connection):
+        on_file = SqliteSaver(connection, serde=serializer())
         on_file.is_setup = True
         return on_file
     from langgraph.checkpoint.postgres import PostgresSaver
-    from psycopg_pool import NullConnectionPool
 
-    # It keeps no idle connection, so none is stale after the server has restarted.
-    settings = {"autocommit": True, "connect_timeout": 10}
-    pool: Any = NullConnectionPool(database_url(), kwargs=settings, max_size=CONNECTIONS, open=True)
-    atexit.register(pool.close)
-    return PostgresSaver(pool, serde=serializer())
+    return PostgresSaver(connection, serde=serializer())
 
 
-@cache
-def _set_up(url: str) -> None:
-    """Once per process, and under a lock, since replicas start together and setup() takes none."""
-    with turn_lock("\0set-up") as connection:
+def _set_up() -> None:
+    """Under a lock, since replicas start together and setup() takes none."""
+    with turn_lock(SET_UP) as connection:
         if isinstance(connection, sqlite3.Connection):
             return SqliteSaver(connection).setup()
         from langgraph.checkpoint.postgres import PostgresSaver

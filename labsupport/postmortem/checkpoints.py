@@ -63,7 +63,7 @@ class Checkpoint:
         try:
             raw = self._metadata or {}
             metadata = dict(raw if isinstance(raw, dict) else json.loads(raw))
-            if max(metadata.get("one_turn", 1), metadata.get("format_version", 1)) > 1:
+            if metadata.get("one_turn", 1) > 2 or metadata.get("format_version", 1) > 1:
                 raise Unsupported("has a later version than this release reads")  # our snippets'
         except (ValueError, TypeError):
             raise Unreadable("has damaged metadata") from None

@@ -78,7 +78,9 @@ def _pause(tree: Tree, state: Checkpoint) -> str | None:
     # The interrupt's row stays when its task has been resumed, and has ended or failed.
     if asking - {task for task, channel, *_ in state.writes if channel not in (INTERRUPT, RESUME)}:
         return WAITING
-    if state.writes or not state.next_nodes or "one_turn" in state.metadata:
+    # Where one_turn.py has deleted the parent, a stopped turn would look like a breakpoint.
+    is_pruned = "one_turn" in state.metadata and "one_turn_keep" not in state.metadata
+    if state.writes or not state.next_nodes or is_pruned:
         return None
     parent = None
     with suppress(Unreadable):

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
@@ -7,9 +9,10 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import interrupt
 
-from approvals import NO_RESULT, send
+from approvals import send
 from labsupport.model import Endpoint, Reply, ToolCall
 from labsupport.model.refusals import unpaired
+from one_turn import NO_RESULT
 
 REFUND, ANA = "Can you refund order 4417?", {"configurable": {"thread_id": "ana"}}
 
@@ -96,31 +99,45 @@ def test_a_second_question_of_one_tool_is_asked_and_answered(model):
     assert replies == ["Refund?", "By card?", "True and False."]
 
 
-def test_what_it_cannot_answer_is_refused_and_left_as_it_was(model):
-    def refund(order_id: int) -> str:
-        """Refund an order."""
-        return "Done."
-
-    def agent(**options):
-        return create_agent(ChatOpenAI(), [refund], checkpointer=InMemorySaver(), **options)
-
+def test_what_it_cannot_answer_is_refused(model):
     with pytest.raises(ValueError, match="not blank"):
-        send(agent(), " ", REFUND)
+        send(create_agent(ChatOpenAI(), checkpointer=InMemorySaver()), " ", REFUND)
     with pytest.raises(ValueError, match="interrupt_before"):
-        send(agent(interrupt_before=["tools"]), "ana", REFUND)
-    with pytest.raises(ValueError, match="No checkpointer"):
+        pausing = create_agent(
+            ChatOpenAI(), checkpointer=InMemorySaver(), interrupt_before=["model"]
+        )
+        send(pausing, "ana", REFUND)
+    with pytest.raises(ValueError, match="needs a SQLite or PostgreSQL checkpointer"):
         send(create_agent(ChatOpenAI()), "ana", REFUND)
     assert not model.prompts
 
-    deciding = agent(middleware=[HumanInTheLoopMiddleware({"refund": True})])
-    deciding.invoke({"messages": [("user", REFUND)]}, ANA)
-    before = deciding.get_state(ANA)
-    with pytest.raises(ValueError, match="as text"):
-        send(deciding, "ana", "yes")
-    assert deciding.get_state(ANA) == before
+
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+@pytest.mark.parametrize(("answer", "expected"), [("Yes.", [4417]), ("No.", []), ("Why?", [])])
+def test_the_stock_middleware_is_asked_and_answered(model, mode, answer, expected):
+    paid = []
+
+    def refund(order_id: int) -> str:
+        """Refund an order."""
+        paid.append(order_id)
+        return "Done."
+
+    asking = HumanInTheLoopMiddleware({"refund": True}, interrupt_mode=mode)
+    agent = create_agent(ChatOpenAI(), [refund], middleware=[asking], checkpointer=InMemorySaver())
+    assert "4417" in send(agent, "ana", REFUND) and not paid
+    send(agent, "ana", answer)
+    assert paid == expected and not agent.get_state(ANA).next
 
 
-def test_a_call_that_a_stopped_stream_never_saved_gets_no_result(model):
+def test_two_yeses_at_once_pay_once(shop):
+    with ThreadPoolExecutor(2) as pool:
+        for number in range(20):
+            shop.say(REFUND, thread := f"customer {number}")
+            list(pool.map(shop.say, ["yes"] * 2, [thread] * 2))
+    assert shop.paid == [4417] * 20
+
+
+def test_a_call_that_a_stopped_stream_left_is_not_run(model):
     def refund(order_id: int) -> str:
         """Refund an order."""
         return "Done."
@@ -131,7 +148,7 @@ def test_a_call_that_a_stopped_stream_never_saved_gets_no_result(model):
     pieces.close()
     assert agent.get_state(ANA).values["messages"][-1].tool_calls
     send(agent, "ana", "Hello.")
-    assert [message.text for message in model.prompts[-1].messages] == [REFUND, "Hello."]
+    assert [m.text for m in model.prompts[-1].messages] == [REFUND, "", NO_RESULT, "Hello."]
 
 
 def test_an_approval_on_postgres(model, real_postgres):

@@ -3,177 +3,40 @@
 import asyncio
 import operator
 import os
-import sqlite3
 import subprocess
 import sys
 import time
-from collections import Counter
-from contextlib import AsyncExitStack, aclosing, closing
+from contextlib import aclosing, closing
 from pathlib import Path
 from typing import Annotated, TypedDict
 
 import psycopg
 import pytest
-import pytest_asyncio
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, SummarizationMiddleware
 from langchain_core.messages import AIMessage, HumanMessage
-from langchain_core.tools import tool
-from langchain_openai import ChatOpenAI
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.postgres import PostgresSaver
-from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
-from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
-from openai import DefaultAsyncHttpxClient
-from psycopg_pool import AsyncConnectionPool, ConnectionPool
 
 import one_turn
-import strict_model
-from labsupport.model import Endpoint, ModelError
+from graph_shop import (
+    ANA,
+    PATIENCE,
+    POSTGRES,
+    everywhere,
+    on,
+    on_both,
+    open_shop,  # noqa: F401
+    turns,
+)
 from small_graphs import Reversed, round_one_node
+from turn_plan import CANCELLED
 
 pytestmark = pytest.mark.asyncio
-PATIENCE = 180
-ANA = {"configurable": {"thread_id": "ana"}}
-SQLITE = ["sqlite", "sqlite-async", "sqlite-awaited"]  # awaited: a sync saver under ainvoke()
-POSTGRES = ["postgres", "postgres-pool", "postgres-async", "postgres-async-pool"]
-
-
-def on(*kinds):
-    return pytest.mark.parametrize("shop", kinds, indirect=True)
-
-
-everywhere, on_both = on(*SQLITE, *POSTGRES), on("sqlite", "postgres-async-pool")
-
-
-class Shop:
-    """A checkpointer, a model and tools that count their runs."""
-
-    def __init__(self, kind, url):
-        self.kind, self.url, self.runs, self.broken = kind, url, Counter(), set()
-        self.endpoint = Endpoint(self.respond)
-        self.client = DefaultAsyncHttpxClient()  # the shared one is tied to its first event loop
-        self.model = ChatOpenAI(
-            base_url=self.endpoint.url, api_key="none", http_async_client=self.client
-        )
-
-    def respond(self, prompt):
-        if "model" in self.broken or (
-            "answer" in self.broken and prompt.messages[-1].role == "tool"
-        ):
-            raise ModelError(500, "The model is down.")
-        return strict_model.respond(prompt)
-
-    async def open(self, stack):
-        if self.kind.startswith("sqlite"):
-            if "async" in self.kind:
-                saver = await stack.enter_async_context(AsyncSqliteSaver.from_conn_string(self.url))
-            else:
-                saver = stack.enter_context(SqliteSaver.from_conn_string(self.url))
-        elif self.kind == "postgres":
-            saver = stack.enter_context(PostgresSaver.from_conn_string(self.url))
-        elif self.kind == "postgres-async":
-            saver = await stack.enter_async_context(AsyncPostgresSaver.from_conn_string(self.url))
-        elif self.kind == "postgres-pool":
-            pool = ConnectionPool(self.url, kwargs={"autocommit": True}, min_size=2, open=False)
-            saver = PostgresSaver(stack.enter_context(pool))
-        else:
-            pool = AsyncConnectionPool(
-                self.url, kwargs={"autocommit": True}, min_size=2, open=False
-            )
-            saver = AsyncPostgresSaver(await stack.enter_async_context(pool))
-        if self.kind.startswith("postgres"):
-            await saver.setup() if "async" in self.kind else saver.setup()
-        return saver
-
-    def tools(self):
-        def counted(name, work):
-            def run():
-                answer = work()
-                self.runs[name] += 1
-                if name in self.broken:
-                    raise RuntimeError(f"{name} is down.")
-                return f"{name} gave {answer}"
-
-            return tool(name, description=name)(run)
-
-        helper = create_agent(self.model)
-        return [
-            counted("stock", lambda: 7),
-            counted("parcel", lambda: "Leeds"),
-            counted("refund", lambda: interrupt("Refund 40?")),
-            counted("notes", lambda: self.model.invoke("a private note").text),
-            counted("expert", lambda: helper.invoke({"messages": ["a private brief"]})),
-        ]
-
-    def agent(self, checkpointer=None, **options):
-        checkpointer = checkpointer or self.saver
-        return create_agent(self.model, self.tools(), checkpointer=checkpointer, **options)
-
-    @property
-    def is_async(self):
-        return "async" in self.kind or "awaited" in self.kind
-
-    async def say(self, message, thread="ana", graph=None, **options):
-        arguments = graph or self.graph, thread, message
-        if self.is_async:
-            return await one_turn.ainvoke(*arguments, **options)
-        return await asyncio.to_thread(one_turn.invoke, *arguments, **options)
-
-    async def streamed(self, message, **options):
-        if self.is_async:
-            return [item async for item in one_turn.astream(self.graph, "ana", message, **options)]
-        return list(one_turn.stream(self.graph, "ana", message, **options))
-
-    async def texts(self, thread="ana"):
-        stored = await one_turn.aread(self.graph, thread)
-        return [message.text for message in stored.state.get("messages", []) if message.text]
-
-    async def held(self, text, **options):
-        """A turn whose model has yet to answer."""
-        hold = self.endpoint.hold(text)
-        turn = asyncio.create_task(self.say(text, **options))
-        assert await asyncio.to_thread(hold.arrived.wait, PATIENCE)
-        return hold, turn
-
-    def sql(self, statement, *values):
-        connect = sqlite3.connect if self.kind.startswith("sqlite") else psycopg.connect
-        with closing(connect(self.url)) as connection:
-            cursor = connection.execute(statement, values)
-            rows = cursor.fetchall() if cursor.description else []
-            connection.commit()
-            return rows
-
-    def rows(self):
-        tables = ["writes"] if "sqlite" in self.kind else ["checkpoint_writes", "checkpoint_blobs"]
-        return [
-            row for table in ["checkpoints", *tables] for row in self.sql(f"SELECT * FROM {table}")
-        ]
-
-    def checkpoints(self):
-        return {found for (found,) in self.sql("SELECT checkpoint_id FROM checkpoints")}
-
-
-@pytest_asyncio.fixture
-async def shop(request, tmp_path):
-    on_sqlite = request.param.startswith("sqlite")
-    url = str(tmp_path / "own.db") if on_sqlite else request.getfixturevalue("real_postgres")
-    shop = Shop(request.param, url)
-    async with AsyncExitStack() as shop.stack:
-        shop.saver = await shop.open(shop.stack)
-        shop.graph = shop.agent()
-        with shop.endpoint:
-            yield shop
-        await shop.client.aclose()
-
-
-def turns(*questions):
-    return [text for question in questions for text in (question, f"Reply to {question}")]
 
 
 def count_messages(state):
@@ -184,12 +47,12 @@ def count_messages(state):
 
 
 @everywhere
-async def test_overlapping_turns_are_all_kept_in_one_checkpoint(shop, tmp_path):
+async def test_overlapping_turns_are_all_kept_in_one_checkpoint(shop):
     await asyncio.gather(*(shop.say(f"turn {n}", wait=PATIENCE) for n in range(6)))
     texts = await shop.texts()
     assert texts == turns(*texts[::2]) and len(set(texts)) == 12
     assert len(shop.checkpoints()) == 1
-    assert not list(tmp_path.glob("*.locks/*")) and not one_turn._stores
+    assert not shop.sql("SELECT * FROM one_turn_leases")
 
 
 @everywhere
@@ -220,20 +83,41 @@ async def test_waiting_turns_run_in_order_and_a_cancelled_one_gives_up_its_place
     assert await shop.texts() == turns("first", *"acd")
 
 
-@on(*POSTGRES)
-async def test_a_holder_that_is_cut_off_cannot_write_and_later_turns_get_a_connection(shop):
+@everywhere
+async def test_a_holder_whose_lease_ran_out_cannot_write(shop, monkeypatch):
+    monkeypatch.setenv("TURN_LEASE_SECONDS", "3600")  # so that it is not renewed meanwhile
     other_replica = shop.agent(await shop.open(shop.stack))
     await shop.say("first")
-    hold, late = await shop.held("late")
-    shop.sql("""SELECT pg_terminate_backend(pid, 60000) FROM pg_locks JOIN pg_database d
-        ON database = d.oid WHERE locktype = 'advisory' AND datname = current_database()""")
+    hold, late = await shop.held("Use stock")
+    shop.sql("UPDATE one_turn_leases SET expires = 0")
     await shop.say("later", graph=other_replica)
-    assert (await shop.say("hello", "ben")).text == "Reply to hello"
     hold.release()
-    with pytest.raises(psycopg.OperationalError):
+    with pytest.raises(one_turn.LeaseLost):
         await late
-    await shop.say("late")
-    assert await shop.texts() == turns("first", "later", "late")
+    assert await shop.texts() == [*turns("first"), "Use stock", *turns("later")] and not shop.runs
+
+
+@on_both
+async def test_a_live_holder_renews_its_lease(shop, monkeypatch):
+    monkeypatch.setenv("TURN_LEASE_SECONDS", "0.1")
+    hold, turn = await shop.held("first")
+    seen = set()
+    async with asyncio.timeout(PATIENCE):
+        while len(seen) < 3:  # a database tells no one of a change
+            seen |= set(shop.sql("SELECT expires FROM one_turn_leases"))
+            await asyncio.sleep(0.02)
+    hold.release()
+    assert (await turn).text == "Reply to first"
+
+
+@on(*POSTGRES)
+async def test_a_turn_outlives_the_loss_of_its_connections(shop):
+    hold, turn = await shop.held("first")
+    shop.sql("""SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity
+        WHERE datname = current_database() AND pid <> pg_backend_pid()""")
+    hold.release()
+    await turn
+    assert await shop.texts() == turns("first")
 
 
 @on("postgres")
@@ -368,22 +252,21 @@ async def test_another_message_is_refused_or_cancels_the_approval_as_the_caller_
     for answer in (dict.fromkeys(paused.approvals, "yes"), "yes"):
         with pytest.raises(one_turn.Conflict, match="No such approval"):
             await shop.say(Command(resume=answer))
-    assert await shop.texts() == ["Use refund", one_turn.NO_RESULT, *turns("Wait")]
+    assert await shop.texts() == ["Use refund", CANCELLED, *turns("Wait")]
     assert not shop.runs
 
 
 @on_both
-@pytest.mark.parametrize("part, runs", [("refund", 2), ("answer", 1)])
-async def test_an_approval_that_failed_may_be_retried_and_not_reversed(shop, part, runs):
+@pytest.mark.parametrize("part", ["refund", "answer"])
+async def test_an_approval_that_failed_is_retried_and_pays_once(shop, part):
     await shop.say("Use refund")
     shop.broken = {part}
     with pytest.raises(Exception, match="is down"):
         await shop.say(Command(resume="yes"))
     shop.broken = set()
-    with pytest.raises(one_turn.Conflict):  # LangGraph would take this "no" for the earlier "yes"
-        await shop.say(Command(resume="no"))
     assert (await shop.say(Command(resume="yes"))).text == "Reply to Use refund"
-    assert shop.runs == {"refund": runs}
+    result = one_turn.NO_RESULT if part == "refund" else "refund gave yes"
+    assert shop.runs == {"refund": 1} and (await shop.texts())[1] == result
 
 
 @on_both
@@ -474,7 +357,7 @@ TYPED = """
 import sqlite3, sys, pydantic
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
-import agent, checkpoints, one_turn
+import agent, one_turn
 
 class Order(pydantic.BaseModel):
     turns: int
@@ -488,9 +371,8 @@ builder = StateGraph(State).add_node(count).add_edge(START, "count")
 own = builder.compile(SqliteSaver(sqlite3.connect("own.db", check_same_thread=False)))
 agent.agent = builder.compile()
 for _ in range(2):
-    with checkpoints.session(builder.compile(), "ben") as thread:
-        drafted = thread.graph.invoke({"messages": ["hi"]}, thread.config)["messages"][-1].text
-    print(one_turn.invoke(own, "ana", "hi").text, agent.chat("ana", "hi"), drafted)
+    wrapped = one_turn.wrap(own).invoke({"messages": ["hi"]}, {"configurable": {"thread_id": "b"}})
+    print(one_turn.invoke(own, "ana", "hi").text, agent.chat("ana", "hi"), wrapped["order"].turns)
 """
 
 
@@ -619,6 +501,17 @@ async def test_a_thread_from_a_clock_that_is_ahead_is_refused(shop, monkeypatch)
 
 
 @on("sqlite")
+async def test_a_clock_that_is_a_little_ahead_is_waited_for(shop, monkeypatch):
+    real = time.time_ns
+    with monkeypatch.context() as ahead:
+        ahead.setattr(time, "time_ns", lambda: real() + 10**9)
+        ahead.setattr("langgraph.checkpoint.base.id._last_v6_timestamp", None)
+        await shop.say("first")
+    await shop.say("second")
+    assert await shop.texts() == turns("first", "second")
+
+
+@on("sqlite")
 async def test_a_graph_that_would_forget_is_refused_before_it_runs(shop):
     class NoReducer(TypedDict):
         messages: list
@@ -640,7 +533,7 @@ async def test_a_graph_that_would_forget_is_refused_before_it_runs(shop):
         await shop.say("Hello", "")
     with pytest.raises(TypeError, match="A message is text"):
         await shop.say({"messages": [HumanMessage("Hello")]})
-    assert await shop.texts() == [] and not one_turn._stores
+    assert await shop.texts() == []
 
 
 @on("postgres-async")

@@ -16,8 +16,9 @@ from langchain_openai import ChatOpenAI
 from langgraph.types import interrupt
 from openai import DefaultAsyncHttpxClient
 
-import one_turn
 import strict_model
+import turn_lease
+from agent_memory import memory
 from labsupport.model import Endpoint, ModelError
 
 pytestmark = pytest.mark.asyncio
@@ -73,8 +74,8 @@ class Web:
                 await asyncio.sleep(0.005)
 
     def queued(self):
-        with one_turn._guard:
-            return sum(len(q) for store in one_turn._stores.values() for q in store.queues.values())
+        with turn_lease._guard:
+            return sum(len(q) for queues in turn_lease._queues.values() for q in queues.values())
 
 
 @pytest_asyncio.fixture
@@ -96,7 +97,7 @@ async def web(request, model, monkeypatch):
     monkeypatch.setenv("TURN_WAIT_SECONDS", str(PATIENCE))
     with Endpoint(strict_model.respond) as strict, socket.create_server(("127.0.0.1", 0)) as port:
         llm = Stalling(base_url=strict.url, http_async_client=DefaultAsyncHttpxClient())
-        graph = create_agent(llm, [refund, notes], middleware=[agent.TrimPrompt()])
+        graph = create_agent(llm, [refund, notes], middleware=memory(llm))
         monkeypatch.setattr(agent, "agent", graph)
         config = uvicorn.Config(service.app, log_config=None, timeout_keep_alive=PATIENCE)
         server = Server(config)
