@@ -133,8 +133,10 @@ def lacks_privilege(error: Exception) -> bool:
     return getattr(error, "sqlstate", None) == "42501"  # PostgreSQL's code
 
 
-def has_table(postgres: Any, table: str) -> bool:
-    return execute(postgres, "SELECT to_regclass(?)", table) != [(None,)]
+def has_table(connection: Any, table: str) -> bool:
+    if isinstance(connection, sqlite3.Connection):
+        return bool(execute(connection, "SELECT 1 FROM sqlite_master WHERE name = ?", table))
+    return execute(connection, "SELECT to_regclass(?)", table) != [(None,)]
 
 
 def migrations_done(postgres: Any, table: str) -> int:

@@ -2,21 +2,23 @@
 
 The Redis class is that of langchain-community, on a server or a cluster. A session of the class in
 langchain-redis comes with a problem and no records. Nothing here writes to the source, and only
-one session is in memory at once.
+one session's records are in memory at once.
 
 Needs: pip install langchain-core redis "psycopg[binary]"
 """
 
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing
-from dataclasses import dataclass
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from database import database_url, sqlite_path
+import database
+
+PAGE = 500  # rows
 
 
 @dataclass
@@ -24,6 +26,7 @@ class History:
     session_id: str
     records: list[tuple[str, Any]]  # oldest first: where each one is, and its JSON
     problem: str = ""
+    ttl: int | None = None  # the seconds that its Redis key has left
 
 
 def read(
@@ -36,11 +39,12 @@ def read(
     if not re.match(r"(sqlite|postgres|postgresql)(\+\w+)?://", url):
         raise ValueError("The source must start with redis://, sqlite:/// or postgresql://.")
     try:
-        path = sqlite_path(url)
+        path = database.sqlite_path(url)
     except ValueError as error:
         raise ValueError(str(error).replace("DATABASE_URL", "The source")) from None
-    rows = _sqlite_rows(path, table) if path else _postgres_rows(database_url(url), table)
-    return _sessions(rows, table)
+    if path and not Path(path).is_file():
+        raise FileNotFoundError(f"There is no SQLite file at {path}.")
+    return _from_table(_read_only(path) if path else database.connect(url), table)
 
 
 def _from_redis(url: str, prefix: str) -> Iterator[History]:
@@ -63,43 +67,44 @@ def _from_redis(url: str, prefix: str) -> Iterator[History]:
             session_id = key[len(prefix.encode()) :]
             name = f"Redis key {key.decode(errors='backslashreplace')!r}"
             try:
-                oldest_first = read_list(client, key)
+                ttl, oldest_first = client.ttl(key), read_list(client, key)
             except redis.ResponseError as error:
                 yield _history(session_id, [], f"Cannot read {name}: {error}")
                 continue
             numbered = enumerate(oldest_first, start=1)
             if records := [(f"index -{n} of {name}", record) for n, record in numbered]:
-                yield _history(session_id, records)
+                yield replace(_history(session_id, records), ttl=ttl if ttl >= 0 else None)
 
 
-# The stock table has no index on session_id, so a query for each session would read it all each
-# time. These two have the database sort it once, and then hold no lock on it.
-def _sqlite_rows(path: str, table: str) -> Iterator[Any]:
-    file = Path(path)
-    if not file.is_file():
-        raise FileNotFoundError(f"There is no SQLite file at {file}.")
-    with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True, timeout=30)) as connection:
-        connection.text_factory = bytes  # or one row of bad UTF-8 would end the whole query
-        connection.execute('CREATE TEMP TABLE "sorted rows" AS ' + _query(table, "message"))
-        yield from connection.execute('SELECT * FROM "sorted rows" ORDER BY rowid')
+def _read_only(path: str) -> AbstractContextManager[Any]:
+    connection = sqlite3.connect(f"{Path(path).as_uri()}?mode=ro", uri=True, timeout=30)
+    connection.text_factory = bytes  # or one row of bad UTF-8 would end the whole query
+    return closing(connection)
 
 
-def _postgres_rows(url: str, table: str) -> Iterator[Any]:
-    import psycopg
+def _from_table(opened: AbstractContextManager[Any], table: str) -> Iterator[History]:
+    """In short statements, which hold no lock and keep nothing on a pooler's connection."""
+    with opened as connection:
 
-    with psycopg.connect(url, autocommit=True, connect_timeout=10) as connection:
-        connection.execute("SET default_transaction_read_only = on")
-        with connection.cursor("histories", withhold=True) as cursor:
-            yield from cursor.execute(_query(table, "message::text"))  # it may be JSONB
+        def select(columns: str, condition: str, *values: object) -> list[Any]:
+            query = f'SELECT id, {columns} FROM "{table}" {condition} ORDER BY id LIMIT {PAGE}'
+            return database.execute(connection, query, *values)
 
-
-def _query(table: str, message: str) -> str:
-    return f'SELECT session_id, id, {message} FROM "{table}" ORDER BY session_id, id'
-
-
-def _sessions(rows: Iterable[Any], table: str) -> Iterator[History]:
-    for session_id, group in groupby(rows, key=lambda row: row[0]):
-        yield _history(session_id, [(f"row {row} of {table}", text) for _, row, text in group])
+        # The stock table has no index on session_id, so one pass by id finds each session's rows.
+        sessions = defaultdict(list)
+        page = select("session_id", "")
+        while page:
+            for row, session_id in page:
+                sessions[session_id].append(row)
+            page = select("session_id", "WHERE id > ?", page[-1][0])
+        for session_id, ids in sessions.items():
+            rows = []
+            for start in range(0, len(ids), PAGE):
+                some = ids[start : start + PAGE]
+                among = f"WHERE id IN ({', '.join('?' * len(some))})"
+                rows += select("CAST(message AS TEXT)", among, *some)  # it may be JSONB
+            if rows:
+                yield _history(session_id, [(f"row {row} of {table}", text) for row, text in rows])
 
 
 def _history(session_id: Any, records: list[tuple[str, Any]], problem: str = "") -> History:

@@ -31,8 +31,7 @@ from typing import Any
 from langchain_core.tracers.context import register_configure_hook
 
 from memory_probes import watching
-from turn_recorder import Recorder
-from turn_trace import Trace, findings
+from turn_trace import Recorder, Trace, findings
 
 log = logging.getLogger("memory_tracer")
 # LangChain adds this variable's value, when it has one, to the callbacks of every model call.

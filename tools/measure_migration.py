@@ -25,7 +25,9 @@ from labsupport.stores import PostgresServer, RedisServer
 
 SNIPPETS = Path(__file__).resolve().parent.parent / "snippets"
 SIZES, MESSAGES, CHARACTERS = (1_000, 10_000), 10, 1_000
-CONTROL = "import sys, migrate_histories as m; held = list(m.legacy_histories.read(sys.argv[1]))"
+CONTROL = (
+    "import os, migrate_histories as m; list(m.legacy_histories.read(os.getenv('SOURCE_URL')))"
+)
 
 
 def rows(sessions: int) -> Iterator[tuple[str, str]]:
@@ -59,9 +61,9 @@ def source(kind: str, sessions: int, folder: Path) -> Iterator[str]:
         yield url
 
 
-def run(arguments: list[str], folder: Path) -> tuple[float, str]:
+def run(arguments: list[str], url: str, folder: Path) -> tuple[float, str]:
     """The peak resident memory of a Python process in MB, and what it printed."""
-    environment = os.environ | {"DATABASE_URL": f"sqlite:///{folder / 'new.db'}"}
+    environment = os.environ | {"DATABASE_URL": f"sqlite:///{folder / 'new.db'}", "SOURCE_URL": url}
     command = [sys.executable, *arguments]
     with subprocess.Popen(command, cwd=SNIPPETS, env=environment, stdout=subprocess.PIPE) as child:
         assert child.stdout
@@ -74,10 +76,10 @@ def run(arguments: list[str], folder: Path) -> tuple[float, str]:
 
 def measure(kind: str, sessions: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as name, source(kind, sessions, Path(name)) as url:
-        peak, output = run(["migrate_histories.py", url], Path(name))
+        peak, output = run(["migrate_histories.py"], url, Path(name))
         if f"Messages added: {sessions * MESSAGES}." not in output:
             raise SystemExit(f"Not everything was carried. {output}")
-        return peak, run(["-c", CONTROL, url], Path(name))[0]
+        return peak, run(["-c", CONTROL], url, Path(name))[0]
 
 
 def main() -> None:

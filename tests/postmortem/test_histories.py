@@ -225,14 +225,10 @@ def test_a_cluster_is_read_whole_or_not_at_all(cluster):  # noqa: F811
 
 
 WRITER = """
-import agent, checkpoints, redis_history, sql_history
-from langchain.agents import create_agent
-from langchain_openai import ChatOpenAI
-graph = create_agent(ChatOpenAI())
+import agent, redis_history, sql_history
 for number, text in enumerate(["yes", "yes", "yes", "My order number is 4417."]):
     agent.chat("ana", text, request_id=str(number))
-    with checkpoints.session(graph, "ben") as thread:
-        thread.graph.invoke({"messages": [text]}, thread.config)
+    agent.chat("ben", text)
     for store in (sql_history, redis_history):
         with store.session("cho") as history:
             history.add_user_message(text)

@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import psycopg
 import pytest
@@ -17,12 +18,13 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
-import checkpoints
+import carried_threads
 import legacy_histories
 import migrate_histories
-from database import sqlite_path
+import one_turn
+import threads
+from database import connect, execute, sqlite_path
 from migrate_histories import main
-from turn_lock import turn_lock
 
 # Run by LangChain 0.3. It prints what it wrote, as that release reads it back.
 OLD_WRITER = r"""
@@ -67,7 +69,7 @@ def turn(text):
 
 
 def texts(session_id):
-    return [message.text for message in checkpoints.stored(session_id)]
+    return [message.text for message in threads.stored(session_id)]
 
 
 def write(url, session_id, records):
@@ -89,7 +91,7 @@ def write(url, session_id, records):
 def open_sql(url):
     if url.startswith("sqlite"):
         return sqlite3.connect(url.removeprefix("sqlite:///"))
-    return psycopg.connect(url)
+    return psycopg.connect(url, prepare_threshold=None)
 
 
 def snapshot(url):
@@ -123,12 +125,13 @@ def test_histories_of_langchain_0_3_survive_a_kill_half_way(
     order = [history.session_id for history in legacy_histories.read(source)]
     monkeypatch.setenv("TURN_WAIT_SECONDS", "300")
 
-    assert checkpoints.stored(order[0]) == []
-    with turn_lock(order[4]):  # the migration gets this far and no further
-        process = subprocess.Popen([sys.executable, migrate_histories.__file__, source])
+    assert threads.stored(order[0]) == []
+    with one_turn.locked(carried_threads.graph(), order[4]):  # the migration gets no further
+        monkeypatch.setenv("SOURCE_URL", source)
+        process = subprocess.Popen([sys.executable, migrate_histories.__file__])
         try:
             deadline = time.monotonic() + 300
-            while not checkpoints.stored(order[3]):
+            while not threads.stored(order[3]):
                 assert process.poll() is None and time.monotonic() < deadline
                 time.sleep(0.2)
         finally:
@@ -139,7 +142,7 @@ def test_histories_of_langchain_0_3_survive_a_kill_half_way(
     assert main([source]) == 0
     assert len(written) == 8
     for session_id, expected in written.items():
-        carried = checkpoints.stored(session_id)
+        carried = threads.stored(session_id)
         assert [m.type for m in carried] == ["human", "ai", "tool", "ai", "human", "ai"]
         assert expected == [
             [m.content, getattr(m, "tool_calls", None), getattr(m, "tool_call_id", None)]
@@ -306,3 +309,87 @@ def test_the_source_may_be_written_for_asyncpg(real_postgres, model):
     write(real_postgres, "ana", turn("one"))
     assert main([real_postgres.replace(":", "+asyncpg:", 1) + "?ssl=disable"]) == 0
     assert texts("ana") == ["one", "Noted."]
+
+
+@pytest.fixture(params=["sqlite", "pgbouncer"])
+def target(request, model, monkeypatch):
+    if request.param == "pgbouncer":
+        monkeypatch.setenv("DATABASE_URL", request.getfixturevalue("pgbouncer"))
+
+
+@pytest.mark.usefixtures("target")
+def test_a_deleted_customer_does_not_come_back(sqlite_source, capsys):
+    for session_id in ("ana@shop.example", "ben"):
+        write(sqlite_source, session_id, turn("one"))
+    assert main([sqlite_source]) == 0
+    threads.forget("ana@shop.example")
+    assert main([sqlite_source, "--dry-run"]) == main([sqlite_source]) == 0
+    assert (texts("ana@shop.example"), texts("ben")) == ([], ["one", "Noted."])
+    assert capsys.readouterr().out.count("1 already there, 0 left behind, 1 deleted since") == 2
+    with connect() as connection:
+        assert "ana" not in repr(execute(connection, f"SELECT * FROM {carried_threads.TABLE}"))
+
+
+@pytest.fixture
+def after(monkeypatch):
+    """after(seconds) runs --expire that much later."""
+
+    def expire(seconds):
+        clock = SimpleNamespace(time=lambda: time.time() + seconds)
+        with monkeypatch.context() as later:
+            later.setattr(carried_threads, "time", clock)
+            assert main(["--expire"]) == 0
+
+    return expire
+
+
+@pytest.mark.usefixtures("target")
+def test_a_thread_expires_when_its_key_would_have(real_redis, after, capsys):
+    ttls = {"soon": 1000, "late": 9000, "comes back": 1000, "never": None}
+    for session_id, ttl in ttls.items():
+        write(real_redis, session_id, turn("one"))
+        if ttl:
+            redis.from_url(real_redis).expire(f"message_store:{session_id}", ttl)
+    assert main([real_redis]) == 0
+    assert "3 of them expire" in capsys.readouterr().out
+    one_turn.invoke(carried_threads.graph(), "comes back", "I am back.")
+
+    left = []
+    for seconds in (500, 1500, 8500, 9500):
+        after(seconds)
+        left.append([session_id for session_id in ttls if texts(session_id)])
+    assert left == [[*ttls], [*ttls][1:], [*ttls][1:], ["never"]]
+
+
+def test_a_key_that_was_renewed_is_carried_again_unless_it_was_deleted(real_redis, model, after):
+    for session_id in ("ana", "ben"):
+        write(real_redis, session_id, turn("one"))
+        redis.from_url(real_redis).expire(f"message_store:{session_id}", 1000)
+    main([real_redis])
+    threads.forget("ben")
+    after(1500)
+    assert texts("ana") == [] and main([real_redis]) == 0
+    assert (texts("ana"), texts("ben")) == (["one", "Noted."], [])
+
+
+def test_a_password_is_taken_from_the_environment_and_not_from_the_command_line(
+    real_postgres, model, monkeypatch, capsys
+):
+    write(real_postgres, "ana", turn("one"))
+    login = real_postgres[len("postgresql://") : real_postgres.index("@") + 1]
+    for url in (real_postgres, f"{real_postgres.replace(login, '')}?password=s3cret"):
+        monkeypatch.setattr(sys, "argv", ["migrate_histories.py", url])
+        with pytest.raises(SystemExit, match="2"):
+            main()
+        assert "SOURCE_URL" in (error := capsys.readouterr().err) and url not in error
+    monkeypatch.setattr(sys, "argv", ["migrate_histories.py"])
+    monkeypatch.setenv("SOURCE_URL", real_postgres)
+    assert main() == 0 and texts("ana") == ["one", "Noted."]
+
+
+def test_a_source_behind_a_pooler_is_read_whole_and_stays_writable(pgbouncer, model):
+    said = [f"Turn {number}" for number in range(300)]
+    write(pgbouncer, "ana", [record for text in said for record in turn(text)])
+    assert main([pgbouncer]) == 0 and texts("ana")[::2] == said
+    for _ in range(5):
+        write(pgbouncer, "ben", turn("one"))

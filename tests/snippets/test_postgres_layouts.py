@@ -9,10 +9,10 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage, message_to_dict
 from langchain_openai import ChatOpenAI
 
-import checkpoints
 import customer_history
 import customer_profile
 import sql_history
+import threads
 from migrate_histories import main
 from session_ids import session_of
 
@@ -91,7 +91,7 @@ def test_a_jsonb_history_is_shared_with_the_stock_class(stock):
 
 def test_a_jsonb_history_is_migrated(stock, real_postgres):
     assert main([real_postgres]) == 0
-    assert texts(checkpoints, "ana/1") == ["我的订单 🫖", "two"]
+    assert texts(threads, "ana/1") == ["我的订单 🫖", "two"]
 
 
 def test_a_table_of_uuids_goes_on_and_refuses_other_ids(uuid_session, monkeypatch):
@@ -116,7 +116,7 @@ def test_a_table_of_uuids_goes_on_and_refuses_other_ids(uuid_session, monkeypatc
 
 def test_a_table_of_uuids_is_migrated(uuid_session, real_postgres):
     assert main([real_postgres, "--table", "chats"]) == 0
-    assert texts(checkpoints, str(uuid_session)) == ["one"]
+    assert texts(threads, str(uuid_session)) == ["one"]
 
 
 def test_a_history_needs_no_create(drop_create, caplog):
@@ -133,7 +133,7 @@ def test_an_agent_needs_no_create(drop_create, monkeypatch):
     agent.chat("ana/1", "My order number is 4417.")
     drop_create()
     assert "4417" in agent.chat("ana/1", "What is my order number?")
-    checkpoints.forget_customer("ana")
+    agent.forget_customer("ana")
     assert agent.stored("ana/1") == []
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import socket
 import time
 from contextlib import ExitStack
@@ -10,8 +11,8 @@ import pytest
 import redis
 from langchain_core.messages import HumanMessage, message_to_dict
 
-import checkpoints
 import redis_history
+import threads
 from labsupport.stores import RedisServer
 from migrate_histories import main
 from session_ids import session_of
@@ -74,7 +75,7 @@ def test_a_migration_reads_every_node_or_stops(cluster, capsys):
     assert all(redis.from_url(node.url).dbsize() for node in cluster)
 
     assert main([cluster[0].url]) == 0
-    assert [texts(checkpoints, name) for name in names] == [[name] for name in names]
+    assert [texts(threads, name) for name in names] == [[name] for name in names]
 
     for node in cluster:  # a role that may ask for no INFO
         redis.from_url(node.url).execute_command("ACL SETUSER reader on >word ~* +@all -info")
@@ -113,20 +114,50 @@ def test_a_redis_without_hello_is_told_from_a_cluster(cluster, real_redis, monke
     assert kinds == [redis.RedisCluster, redis.Redis]
 
 
-def test_a_ttl_of_0_ends_an_earlier_one(client):
-    client.lpush("message_store:ana", record("one"))
-    client.expire("message_store:ana", 1000)
-    write("ana", "two")
-    assert client.ttl("message_store:ana") == -1
+@pytest.fixture(params=["redis_history", "redis_bot"])
+def turn(request, client):
+    """turn() is one turn of Ana's, on either of the two snippets that keep a history on Redis."""
+    if request.param == "redis_history":
+        return lambda: write("ana", "Hello.")
+    bot = runpy.run_path(redis_history.__file__.replace("redis_history", "redis_bot"))
+    return lambda: bot["chat"]("ana", "Hello.")
 
 
-@pytest.mark.parametrize("ttl", ["0", "90000"])
-def test_a_history_does_not_expire_while_the_model_answers(client, monkeypatch, ttl):
-    monkeypatch.setenv("HISTORY_TTL_SECONDS", ttl)
+def test_a_turn_renews_the_expiry_that_the_key_had(client, turn):
+    key = "message_store:ana"
+    client.lpush(key, record("one"))
+    # As the stock class leaves it with ttl=3600, 3,000 seconds after its last turn.
+    client.restore(key, 600_000, client.dump(key), replace=True, idletime=3000)
+    turn()
+    assert 3500 < client.ttl(key) <= 3600
+    client.expire(key, 5)
+    redis_history.stored("ana")  # after a read, Redis no longer knows when the key was written
+    turn()
+    assert 3500 < client.ttl(key) <= 3600
+    client.persist(key)
+    turn()
+    assert client.ttl(key) == -1
+
+
+def test_the_expiry_stays_on_a_server_that_keeps_no_idle_time(client, turn):
     client.lpush("message_store:ana", record("one"))
     client.expire("message_store:ana", 1000)
+    client.config_set("maxmemory-policy", "allkeys-lfu")
+    try:
+        turn()
+    finally:
+        client.config_set("maxmemory-policy", "noeviction")
+    assert 900 < client.ttl("message_store:ana") <= 1000
+
+
+@pytest.mark.parametrize("setting, lifetime", [("0", 5000), ("90000", 90000)])
+def test_a_history_does_not_expire_while_the_model_answers(client, monkeypatch, setting, lifetime):
+    monkeypatch.setenv("HISTORY_TTL_SECONDS", "5000")
+    write("ana", "one")
+    client.expire("message_store:ana", 1000)
+    monkeypatch.setenv("HISTORY_TTL_SECONDS", setting)
     with redis_history.session("ana"):
-        assert client.ttl("message_store:ana") not in range(1001)
+        assert lifetime - 500 < client.ttl("message_store:ana") <= lifetime
 
 
 @pytest.fixture

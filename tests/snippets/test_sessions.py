@@ -15,18 +15,17 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_openai import ChatOpenAI
-from langgraph.graph import START, MessagesState, StateGraph
 
-import checkpoints
+import carried_threads
+import one_turn
 import redis_history
 from database import connect, database_url, execute
 from draft_history import UnreadableRecord
 from in_thread import in_thread
 from session_ids import session_key, session_of
 
-GRAPHS = ["checkpoints-sqlite", "checkpoints-postgres"]
+GRAPHS = ["agent-sqlite", "agent-postgres"]
 HISTORIES = ["sql_history-sqlite", "sql_history-postgres", "redis_history-redis"]
-GRAPH = StateGraph(MessagesState).add_node("idle", lambda _: {}).add_edge(START, "idle").compile()
 
 
 def on(*stores):
@@ -55,13 +54,16 @@ def bot(store, monkeypatch):
 
     monkeypatch.setattr(agent, "agent", agent.build_agent(ChatOpenAI()))
     monkeypatch.setattr(history_bot, "model", ChatOpenAI())
-    return agent if store is checkpoints else history_bot
+    return agent if is_graph(store) else history_bot
+
+
+def is_graph(store):
+    return store.__name__ == "agent"
 
 
 def write(store, session_id, text):
-    if store is checkpoints:
-        with checkpoints.session(GRAPH, session_id) as thread:
-            thread.graph.invoke({"messages": [text]}, thread.config)
+    if is_graph(store):
+        one_turn.invoke(carried_threads.graph(), session_key(session_id), text)
     else:
         with store.session(session_id) as history:
             history.add_user_message(text)
@@ -121,11 +123,11 @@ def test_deleting_a_customer_deletes_all_of_theirs_and_no_one_elses(store):
     assert [len(store.stored(session_id)) for session_id in theirs + others] == [0] * 2 + [1] * 5
 
 
-@on("checkpoints-sqlite", "sql_history-sqlite")
+@on("agent-sqlite", "sql_history-sqlite")
 def test_forgotten_sessions_leave_no_lock_files(store, bot, tmp_path):
     for number in range(50):
         bot.chat(session_of("ana", str(number)), "Hello")
-    (bot if store is checkpoints else store).forget_customer("ana")
+    store.forget_customer("ana")
     assert bot.stored(session_of("ana", "49")) == []
     assert list((tmp_path / "lab.db.locks").iterdir()) == []
 
@@ -142,7 +144,7 @@ def test_a_client_that_leaves_in_mid_reply_may_retry(store, bot, model):
         request.cancel()
         await asyncio.wait([request, waiting])
         hold.release()
-        assert texts(bot, "ana") == (["My order is 4471"] if store is checkpoints else [])
+        assert texts(bot, "ana") == (["My order is 4471"] if is_graph(store) else [])
         return [await bot.achat("ana", "My order is 4471", "request-1") for _ in range(2)]
 
     first, again = asyncio.run(leave_and_retry())
@@ -165,7 +167,7 @@ def test_an_abandoned_stream_keeps_its_question_and_may_be_retried(bot):
     assert texts(bot, "ana") == ["My order is 4471", reply]
 
 
-@on("checkpoints-sqlite", "redis_history-redis")
+@on("redis_history-redis")
 def test_the_prompt_is_trimmed_and_the_record_is_whole(bot, model, monkeypatch):
     monkeypatch.setenv("TOKEN_BUDGET", "120")
     for text in ["My order is 4471", *(f"Question {n} about the kettle" for n in range(6))]:
@@ -243,39 +245,12 @@ def test_the_stock_history_classes_share_their_records(store, request):
     assert texts(store, "ana") == [m.text for m in history.messages] == ["one", "two", "three"]
 
 
-@on("checkpoints-sqlite")
-def test_a_thread_of_the_stock_saver_goes_on_and_keeps_its_checkpoints(store, tmp_path):
-    from langgraph.checkpoint.sqlite import SqliteSaver
-
-    config = {"configurable": {"thread_id": "ana"}}
-    with SqliteSaver.from_conn_string(str(tmp_path / "lab.db")) as saver:
-        stock = GRAPH.copy({"checkpointer": saver})
-        stock.invoke({"messages": ["one"]}, config)
-        theirs = list(stock.get_state_history(config))
-        write(store, "ana", "two")
-        write(store, "ana", "three")
-        newest, *earlier = stock.get_state_history(config)
-        assert [m.text for m in newest.values["messages"]] == ["one", "two", "three"]
-        assert earlier == theirs
-
-
-@on("checkpoints-sqlite")
-def test_an_interrupted_graph_is_refused_and_not_half_saved(store):
-    from langgraph.types import interrupt
-
-    asks = StateGraph(MessagesState).add_node("ask", lambda _: interrupt("Sure?"))
-    graph = asks.add_edge(START, "ask").compile()
-    with pytest.raises(RuntimeError, match="interrupted"), store.session(graph, "ana") as thread:
-        thread.graph.invoke({"messages": ["Refund"]}, thread.config)
-    assert store.stored("ana") == []
-
-
-@on("checkpoints-postgres")
+@on("agent-postgres")
 def test_a_missing_blob_is_not_taken_for_an_empty_history(store):
     write(store, "ana", "one")
     with connect() as connection:
         execute(connection, "DELETE FROM checkpoint_blobs WHERE channel = 'messages'")
-    with pytest.raises(checkpoints.UnreadableRecord, match="'ana'"):
+    with pytest.raises(one_turn.UnreadableRecord, match="'ana'"):
         write(store, "ana", "two")
 
 
