@@ -1,6 +1,7 @@
 """`labsupport audit`. It imports the readers and their drivers only when it runs."""
 
 import argparse
+import os
 
 FOUND = 1
 
@@ -15,7 +16,8 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
     )
     parser.set_defaults(run=_audit)
     add = parser.add_argument
-    add("url", metavar="URL", help="a SQLite file, or a sqlite:///, postgresql:// or redis:// URL")
+    where = "a SQLite file, or a sqlite:///, postgresql:// or redis:// URL"
+    add("url", metavar="URL", nargs="?", help=f"{where}; with a password, set AUDIT_URL instead")
     add("--thread", metavar="ID", help="tell this thread's story")
     add("--show-text", action="store_true", help="print what was said, and what was lost")
     add("--json", action="store_true", help="print the report as JSON")
@@ -24,6 +26,7 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
 def _audit(args: argparse.Namespace, _extra: list[str]) -> int:
     from labsupport.postmortem.run import audit
 
-    report = audit(args.url, args.thread, show_text=args.show_text)
+    url = os.environ.get("AUDIT_URL", "") if args.url is None else args.url
+    report = audit(url, args.thread, show_text=args.show_text)
     print(report.to_json() if args.json else report)
     return 0 if report.passed else FOUND

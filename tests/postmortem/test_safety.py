@@ -118,12 +118,15 @@ def test_a_role_with_only_select(real_postgres, capsys, monkeypatch):
     assert "password authentication failed" in refusal(capsys, "audit", wrong)
 
 
-def test_a_redis_user_who_may_only_read(real_redis, capsys):
+def test_a_redis_user_who_may_only_read(real_redis, capsys, monkeypatch):
     client, parts, user = redis.from_url(real_redis), urlsplit(real_redis), uuid4().hex
     client.lpush("message_store:ana", json.dumps(message_to_dict(HumanMessage("Hi"))))
     client.execute_command("ACL", "SETUSER", user, "on", f">{PASSWORD}", "~*", "+@read", "+select")
     url = f"redis://{user}:{PASSWORD}@127.0.0.1:{parts.port}{parts.path}"
     assert audit(url).threads == 1
+    client.execute_command("ACL", "SETUSER", user, "-memory")
+    monkeypatch.setenv("AUDIT_URL", url)
+    assert main(["audit", "--json"]) == 0 and json.loads(capsys.readouterr().out)["threads"] == 1
     assert "password" in refusal(capsys, "audit", url.replace(PASSWORD, f"{PASSWORD}2"))
 
 
