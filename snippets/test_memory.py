@@ -58,27 +58,55 @@ def test_overlap(replicas, session):
 
 
 class Model(BaseHTTPRequestHandler):
-    """Plays OpenAI's chat route, and keeps each prompt. Each reply is new, and repeats nothing."""
+    """Plays OpenAI's chat APIs, and keeps each prompt. Each reply is new, and repeats nothing."""
 
-    prompts, replies = [], []
+    prompts, replies, unknown_routes = [], [], []
     meeting = threading.Barrier(2)
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.prompts.append(json.dumps(request["messages"], ensure_ascii=False))
+        api = {"/v1/chat/completions": completion, "/v1/responses": response}.get(self.path)
+        if not api:
+            self.unknown_routes.append(self.path)
+            return self.send_error(404)
+        prompt = [request.get(field) for field in ("instructions", "input", "messages")]
+        self.prompts.append(json.dumps(prompt, ensure_ascii=False))
         if "Overlap" in self.prompts[-1]:
             # No reply until both turns have loaded the history, unless a lock keeps one out.
             with suppress(threading.BrokenBarrierError):
                 self.meeting.wait(timeout=3)
         self.replies.append(text := f"Noted as {uuid4().hex[:8]}")
-        message = {"role": "assistant", "content": text}
-        choice = {"index": 0, "message": message, "delta": message, "finish_reason": "stop"}
-        reply = json.dumps({"id": str(uuid4()), "model": "stand-in", "choices": [choice]})
+        whole, events = api(text)
+        stream = "".join(f"data: {json.dumps(event)}\n\n" for event in events) + "data: [DONE]\n\n"
         streams = request.get("stream")
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream" if streams else "application/json")
         self.end_headers()
-        self.wfile.write((f"data: {reply}\n\ndata: [DONE]\n\n" if streams else reply).encode())
+        self.wfile.write((stream if streams else json.dumps(whole)).encode())
+
+
+def completion(text):
+    """A reply of the Chat Completions API: whole, and as the events of a stream."""
+    message = {"role": "assistant", "content": text}
+    choice = {"index": 0, "message": message, "delta": message, "finish_reason": "stop"}
+    whole = {"id": str(uuid4()), "model": "stand-in", "choices": [choice]}
+    return whole, [whole]
+
+
+def response(text):
+    """The same for the Responses API, to which LangChain sends the newest models."""
+    part = {"type": "output_text", "text": text, "annotations": []}
+    item = {"type": "message", "id": f"msg_{uuid4().hex}", "role": "assistant", "content": [part]}
+    whole = {"id": f"resp_{uuid4().hex}", "model": "stand-in", "status": "completed"}
+    whole |= {"object": "response", "created_at": 0, "output": [item]}
+    place = {"item_id": item["id"], "output_index": 0, "content_index": 0}
+    return whole, [
+        {"type": "response.created", "response": whole | {"output": []}},
+        {"type": "response.output_item.added", "item": item | {"content": []}, **place},
+        {"type": "response.content_part.added", "part": part | {"text": ""}, **place},
+        {"type": "response.output_text.delta", "delta": text, **place},
+        {"type": "response.completed", "response": whole},
+    ]
 
 
 WORKER = """
@@ -103,9 +131,11 @@ class Replica:
         deadline = threading.Timer(180, self.process.kill)
         deadline.start()
         try:
-            assert self.process.stdout.readline(), "The bot crashed or hung: see its stderr."
+            is_done = self.process.stdout.readline()
         finally:
             deadline.cancel()
+        assert is_done or not Model.unknown_routes, f"The stand-in lacks {Model.unknown_routes}."
+        assert is_done, "The bot crashed or hung: see its stderr."
 
     def say(self, session, text):
         """Take a turn, and return all that the model was sent in it."""
@@ -128,13 +158,16 @@ def replicas(start_replica):
 
 @pytest.fixture(scope="module")
 def start_replica(redis_url, database_url, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("bot")
+    folder, model = tmp_path_factory.mktemp("bot"), os.environ.get("CHAT_MODEL", "")
     with ExitStack() as running:
         port = running.enter_context(serving(ThreadingHTTPServer(("127.0.0.1", 0), Model)))
         environment = os.environ | {
             "OPENAI_BASE_URL": f"http://127.0.0.1:{port}/v1",
             "OPENAI_API_BASE": f"http://127.0.0.1:{port}/v1",
             "OPENAI_API_KEY": "none",
+            # The snippets would otherwise reach a real provider, or their real file.
+            "CHAT_MODEL": model if model.startswith("openai:") else "",
+            "CHECKPOINT_FILE": str(folder / "checkpoints.db"),
             "REDIS_URL": redis_url,
             "DATABASE_URL": database_url,
             "LANGSMITH_TRACING_V2": "false",

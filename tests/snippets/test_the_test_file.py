@@ -72,3 +72,38 @@ def test_the_test_file_fails_a_forgetful_bot(changes, failures, tmp_path):
     (tmp_path / "bot.py").write_text(FORGETFUL_BOT.format(**SOUND | changes), "utf-8")
     shutil.copy(TEST_FILE, tmp_path)
     assert failures_of(["-m", "pytest", TEST_FILE.name], tmp_path, "bot") == failures
+
+
+ON_THE_RESPONSES_API = """
+import pathlib, pickle
+from filelock import FileLock
+from langchain_openai import ChatOpenAI
+
+whole, streamed = (ChatOpenAI(use_responses_api=True, streaming=on) for on in (False, True))
+
+def chat(session_id, text):
+    file = pathlib.Path(session_id.encode().hex())
+    with FileLock(f"{{file}}.lock"):
+        messages = [*(pickle.loads(file.read_bytes()) if file.exists() else []), text]
+        reply = (streamed if "Overlap" in text else whole).invoke({prompt})
+        file.write_bytes(pickle.dumps([*messages, reply]))
+"""
+
+
+@pytest.mark.parametrize(
+    "prompt, failures", [("messages", set()), ("text", {"recall", "restart", "overlap"})]
+)
+def test_a_bot_on_the_responses_api_is_judged(prompt, failures, tmp_path):
+    (tmp_path / "bot.py").write_text(ON_THE_RESPONSES_API.format(prompt=prompt), "utf-8")
+    shutil.copy(TEST_FILE, tmp_path)
+    assert failures_of(["-m", "pytest", TEST_FILE.name], tmp_path, "bot") == failures
+
+
+def test_a_route_that_the_stand_in_lacks_is_not_blamed_on_the_bot(tmp_path):
+    bot = FORGETFUL_BOT.format(**SOUND).replace("/chat/completions", "/embeddings")
+    (tmp_path / "bot.py").write_text(bot, "utf-8")
+    shutil.copy(TEST_FILE, tmp_path)
+    command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-k", "recall"]
+    settings = os.environ | {"BOT": "bot", "PYTEST_ADDOPTS": ""}
+    run = subprocess.run(command, cwd=tmp_path, env=settings, capture_output=True)
+    assert b"The stand-in lacks ['/v1/embeddings']" in run.stdout
