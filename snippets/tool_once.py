@@ -12,7 +12,7 @@ Needs: pip install langgraph
 from collections import defaultdict
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -23,9 +23,11 @@ from langgraph.errors import GraphBubbleUp, is_invalid_resume
 
 from saver_sql import drive, either
 from tool_pairs import NO_RESULT
-from turn_saver import CALLS, HeldSaver, digest
+from turn_saver import CALLS, RESULTS, HeldSaver, digest, turn_of
 
-LEDGER = f"__{__name__}"  # its key in a turn's config; a project may have two copies of this file
+# Its key in a turn's config. LangGraph keeps that prefix out of events, and the file's name tells
+# two copies of the snippets apart.
+LEDGER = f"__pregel_{__name__}"
 _key: ContextVar[str] = ContextVar("idempotency_key")
 
 
@@ -54,7 +56,7 @@ class Ledger:
             calls = [
                 call for call in calls if (call["name"], call["args"]) == (tool.name, arguments)
             ]
-        if calls and settings.get("__pregel_checkpointer") is self.saver:
+        if calls and self.saver.namespaces >= settings["checkpoint_map"].keys():
             kind = digest([asker, calls[0], tool.name])
         elif calls or call_id:  # the model's request is not stored, so a retry gives it a new id
             kind = digest([settings["checkpoint_ns"].partition("|")[0], tool.name, arguments])
@@ -64,6 +66,12 @@ class Ledger:
         if this not in alike:
             alike.append(this)
         return str(UUID(digest([self.saver.thread_id, kind, alike.index(this)])[:32]))
+
+    def later_results(self, call_id: str | None, settings: Any) -> list[Any]:
+        """What the call gave before this run went back to it, if the thread still has that."""
+        asker, messages = _open_calls(settings)[0], self.saver.later_messages
+        turns = [turn_of(messages, n) for n, message in enumerate(messages) if message.id == asker]
+        return [m for turn in turns for m in turn if m.type == "tool" and m.tool_call_id == call_id]
 
 
 async def _once(run: Any, is_async: bool, tool: BaseTool, given: Any, *args: Any, **kw: Any) -> Any:
@@ -76,35 +84,33 @@ async def _once(run: Any, is_async: bool, tool: BaseTool, given: Any, *args: Any
     if not ledger or not (key := ledger.key(tool, given, call_id, settings)):
         return await use()
 
-    async def note(state: str, result: Any = None) -> None:
-        await either(is_async, ledger.saver, "add_note", CALLS, key, [state, result])
-
+    notes = partial(either, is_async, ledger.saver, "notes")
+    add_note = partial(either, is_async, ledger.saver, "add_note")
     node = settings["checkpoint_ns"].partition(":")[0]
-    unnoted = ["begun" if node in ledger.saver.may_have_run else "new", None]
-    state, result = [unnoted, *await either(is_async, ledger.saver, "notes", CALLS, key)][-1]
-    if state == "finished":
+    unnoted = "begun" if node in ledger.saver.may_have_run else "new"
+    if [unnoted, *await notes(CALLS, key)][-1] == "begun" and key not in ledger.raised:
+        results = await notes(RESULTS, key) or ledger.later_results(call_id, settings)
+        if not results and call_id:
+            return ToolMessage(NO_RESULT, tool_call_id=call_id, name=tool.name, status="error")
+        result = results[0] if results else NO_RESULT
         if isinstance(result, ToolMessage) and call_id:
             result.tool_call_id = call_id
         return result
-    if state == "begun" and key not in ledger.raised:
-        if not call_id:
-            return NO_RESULT
-        return ToolMessage(NO_RESULT, tool_call_id=call_id, name=tool.name, status="error")
 
-    await note("begun")
+    await add_note(CALLS, key, "begun")
     outer = _key.set(key)
     try:
         result = await use()
     except Exception as error:
         if isinstance(error, GraphBubbleUp) or is_invalid_resume(error):
-            await note("paused")
+            await add_note(CALLS, key, "paused")
         ledger.raised.add(key)
         raise
     finally:
         _key.reset(outer)
     ledger.raised.discard(key)
     with suppress(TypeError):  # a result that cannot be stored leaves the call as begun
-        await note("finished", result)
+        await add_note(RESULTS, key, result)
     return result
 
 

@@ -33,9 +33,9 @@ from turn_saver import (
 )
 
 DECISION = "one_turn_decision"  # a pending write: [approval, digest of answer, digest of request]
+SYNC = {"durability": "sync"}  # a tool's call is stored before the tool runs
 CLOCK_SECONDS = 5  # a turn waits this long for its clock to pass the thread's last checkpoint
 CANCELLED = "This call waited for an approval, which was not given."
-WITHHELD = "This call ran, and its result was withheld because it holds personal data."
 # A checkpoint keeps an error as its repr().
 REFUSAL = re.compile(r"\w*(PIIDetection|InvalidRequest|BadRequest|Overflow|OverBudget|Refusal)")
 PASSING = re.compile(r"\w*(Timeout|Connection|RateLimit|Cancelled|Server|Overloaded|LeaseLost)")
@@ -101,8 +101,12 @@ class Planner:
             await saver.lease.pause(ahead)
         self.metadata = state.metadata or {}
         self.decisions = [value for _, name, value in self.writes if name == DECISION]
-        values = state.values if isinstance(state.values, dict) else {}
-        self.messages = convert_to_messages(values.get("messages") or [])
+        self.messages = _messages_of(state.values)
+        self.is_at_a_breakpoint = await self._is_at_a_breakpoint()
+        if self.goes_back:
+            thread = {"configurable": {"thread_id": saver.thread_id}}
+            newest = await either(self.is_async, self.graph, "get_state", thread)
+            saver.later_messages = _messages_of(newest.values)
 
         if isinstance(given, Command) and given.resume is not None:
             request = f"resume:{self.policy.request_id or ''}:{digest(given.resume)}"
@@ -148,7 +152,8 @@ class Planner:
                     self.saver.marks[REQUEST] = self.metadata[REQUEST]  # it may name an answer
                 first, is_newest = asked[-1], True
         # A finished turn whose question is there is judged by its messages, which may be edited.
-        if is_newest and (first is None or (state.tasks and not self._must_start_again())):
+        goes_on = state.tasks and not self._may_be_at_an_inner_breakpoint()
+        if is_newest and (first is None or goes_on):
             return await self._retried()
 
         if first is not None:
@@ -197,17 +202,12 @@ class Planner:
             REFUSAL.match(error) or (".before_" in node and not PASSING.match(error))
             for node, error in errors.items()
         )
-        if not is_refused or not messages or _lacks_a_result(messages):
+        if not is_refused or _lacks_a_result(messages):
             return messages
         end = len(messages)
-        while end and messages[end - 1].type == messages[-1].type:
+        while end and messages[end - 1].type == "human":
             end -= 1
-        if messages[-1].type == "human":
-            return messages[:end]
-        if messages[-1].type == "tool" and any("PIIDetection" in e for e in errors.values()):
-            withheld = [m.model_copy(update={"content": WITHHELD}) for m in messages[end:]]
-            return messages[:end] + withheld
-        return messages
+        return messages[:end]
 
     # An answer to an approval
 
@@ -239,7 +239,7 @@ class Planner:
                 raise Conflict("Several approvals are waiting. Resume with {id: answer}.")
             answers = dict.fromkeys(meant, answers)
         if not answers or not answers.keys() <= waiting.keys():
-            if self.goes_back or (not waiting and state.next and self._has_breakpoints()):
+            if self.goes_back or (not waiting and self._may_be_at_a_breakpoint()):
                 return self._going_on(command)
             if not is_retry:
                 raise Conflict("No such approval is waiting. It was answered, or cancelled.")
@@ -268,22 +268,22 @@ class Planner:
 
     async def _retried(self) -> Run | Stored:
         state = self.state
-        if not state.tasks or state.interrupts or self._has_breakpoints(unless_at=START):
+        if not state.tasks or state.interrupts or self._may_be_at_a_breakpoint():
             return Stored(state.values, state.interrupts, is_paused=bool(state.tasks))
         run = self._going_on(None)
         if not reply_in(self.messages) or state.tasks[0].name == START:
             return run
         # The reply is stored, so the rest of the run would stream nothing.
-        await either(self.is_async, self.graph, "invoke", None, self.config, **self._settings())
+        settings = {"context": self.arguments.get("context"), **SYNC}
+        await either(self.is_async, self.graph, "invoke", None, self.config, **settings)
         self.state = await self._get_state()
         return Stored(self.state.values, self.state.interrupts, is_paused=bool(self.state.tasks))
 
     def _going_on(self, given: Any) -> Run:
         saver, state = self.saver, self.state
-        if REQUEST in self.metadata:
-            saver.marks.setdefault(REQUEST, self.metadata[REQUEST])
         if not self.goes_back and not getattr(given, "update", None):
             saver.watched = self.messages
+            saver.marks.setdefault(REQUEST, self.metadata.get(REQUEST))
         if self.metadata.get("one_turn") != VERSION:
             answered = {value for _, name, value in self.writes if name == "answered_v1"}
             answered |= {approval for approval, *_ in self.decisions}
@@ -295,7 +295,7 @@ class Planner:
                     task.error
                     or task.result
                     or any(pause.id in answered for pause in task.interrupts)
-                    or not (task.interrupts or self._has_breakpoints())
+                    or not (task.interrupts or self._may_be_at_a_breakpoint())
                 )
             }
         is_approved = getattr(given, "resume", None) is not None or bool(_last_calls(self.messages))
@@ -307,27 +307,37 @@ class Planner:
         is_noted = self.metadata.get("one_turn") == VERSION and not self.goes_back
         return is_noted and is_clean and bool(self.state.interrupts) and not self.decisions
 
-    def _has_breakpoints(self, unless_at: str = "") -> bool:
-        if self.state.next == (unless_at,):
+    def _breakpoints(self, side: str) -> Any:
+        return self.arguments.get(side) or getattr(self.graph, f"{side}_nodes")
+
+    async def _is_at_a_breakpoint(self) -> bool:
+        """In a checkpoint such a pause looks like a stopped turn, and going on would pass it."""
+        state = self.state
+        before, after = self._breakpoints("interrupt_before"), self._breakpoints("interrupt_after")
+        if (
+            not (before or after)
+            or state.next in [(), (START,)]
+            or any(t.error for t in state.tasks)
+        ):
             return False
-        parts = [self.graph, *(part for _, part in self.graph.get_subgraphs(recurse=True))]
-        return any(
-            self.arguments.get(key) for key in ("interrupt_before", "interrupt_after")
-        ) or any(
+        if "*" in (before, after) or self.metadata["source"] != "loop":
+            return True
+        if after and state.parent_config:
+            parent = await either(self.is_async, self.graph, "get_state", state.parent_config)
+            if parent.metadata is None or set(parent.next) & set(after):
+                return True
+        return bool(set(state.next) & set(before))
+
+    def _may_be_at_an_inner_breakpoint(self) -> bool:
+        if self.state.interrupts or self.is_at_a_breakpoint or not self.state.tasks:
+            return False
+        return any(task.state for task in self.state.tasks) and any(
             getattr(part, "interrupt_before_nodes", 0) or getattr(part, "interrupt_after_nodes", 0)
-            for part in parts
+            for _, part in self.graph.get_subgraphs(recurse=True)
         )
 
-    def _must_start_again(self) -> bool:
-        """A pause at a breakpoint looks like a stopped turn, and going on would pass it."""
-        state = self.state
-        if not state.tasks or state.interrupts or not self._has_breakpoints(unless_at=START):
-            return False
-        before = self.arguments.get("interrupt_before") or self.graph.interrupt_before_nodes
-        return before != "*" and not set(state.next) & set(before)
-
-    def _settings(self) -> dict[str, Any]:
-        return {"context": self.arguments.get("context"), "durability": "sync"}
+    def _may_be_at_a_breakpoint(self) -> bool:
+        return self.is_at_a_breakpoint or self._may_be_at_an_inner_breakpoint()
 
 
 def _messages_of(given: Any) -> list[BaseMessage]:

@@ -15,10 +15,11 @@ from langchain_core.messages import AIMessage, convert_to_messages
 from langgraph._internal._config import ensure_config
 from langgraph.errors import GraphInterrupt
 from langgraph.graph import START, StateGraph
+from langgraph.pregel._loop import PregelLoop
 
 from saver_sql import drive
 from tool_once import LEDGER, Ledger
-from turn_plan import Planner, Policy, Run, Stored
+from turn_plan import SYNC, Planner, Policy, Run, Stored
 from turn_saver import HeldSaver, reply_in
 
 _END = object()
@@ -68,6 +69,7 @@ async def astream(
 ) -> AsyncGenerator[Any, None]:
     planner, events = _planner(graph, policy, config, True, kw), asyncio.Queue[Any]()
     plan: Run | Stored | None = None
+    last: list[Any] = []
 
     async def take() -> None:
         nonlocal plan
@@ -79,7 +81,7 @@ async def astream(
                 run = planner.graph.astream(plan.input, planner.config, **kw | SYNC)
                 async with aclosing(run):
                     async for event in run:
-                        events.put_nowait(event)
+                        (last.append if last or _is_pause(event) else events.put_nowait)(event)
 
     # In a task of its own, the turn is cancelled once or not at all. A web server cancels again at
     # each await, which would cut off the save of a stopped turn.
@@ -97,13 +99,26 @@ async def astream(
             await asyncio.wait([task])
         raise
     task.result()
+    for event in last:
+        yield event
     if isinstance(plan, Stored):
         again, values, arguments = _replay(graph, plan, kw)
         async for event in again.astream(values, config, **arguments):
             yield event
 
 
-SYNC = {"durability": "sync"}  # a tool's call is stored before the tool runs
+class _NoWrite:
+    """Under SYNC a graph waits for its last write. One with checkpointer=False has made none, and
+    LangGraph then fails for want of this attribute."""
+
+    def result(self) -> None:
+        pass
+
+    def __await__(self) -> Any:
+        return iter(())
+
+
+PregelLoop._put_checkpoint_fut = _NoWrite()  # type: ignore[attr-defined]
 
 
 def _planner(graph: Any, policy: Policy, config: Any, is_async: bool, kw: Any) -> Planner:

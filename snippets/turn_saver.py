@@ -28,7 +28,7 @@ from turn_lease import Lease
 
 VERSION = 2  # stored as `one_turn` in each checkpoint's metadata. Version 1 kept no notes.
 KEEP, REQUEST, HAS_NOTES = "one_turn_keep", "one_turn_request", "one_turn_has_notes"
-CALLS, REQUESTS = "one_turn_calls", "one_turn_requests"  # the namespaces of the notes
+CALLS, RESULTS, REQUESTS = "one_turn_calls", "one_turn_results", "one_turn_requests"  # of notes
 DELTAS = "counters_since_delta_snapshot"
 CLOCK = "The thread was saved by a clock that is ahead of this one, so a new turn would be lost."
 
@@ -178,10 +178,12 @@ class HeldSaver(GuardedSaver):
         self.marks: dict[str, Any] = {"one_turn": VERSION} | ({KEEP: True} if keeps else {})
         self.has_deltas = any(isinstance(kind, DeltaChannel) for kind in graph.channels.values())
         graph._apply_checkpointer_allowlist(self)  # the plan reads before LangGraph would do this
-        self.tidies = not keeps and self.database.has_sql
+        self.keeps = keeps
         self.has_saved = self.is_finished = self.repairs_subgraphs = False
         self.newest: Any = None  # what the plan read, so that the run need not read it again
         self.watched: list[Any] = []  # a question that leaves these, or changes, gets a note
+        self.namespaces = {""}  # of the graph, and of each subgraph that has checkpoints
+        self.later_messages: list[Any] = []  # the newest, when the run goes back before them
         self.may_have_run: set[str] = set()  # nodes that were begun by code that keeps no notes
 
     @contextmanager
@@ -203,6 +205,11 @@ class HeldSaver(GuardedSaver):
 
     def submit(self, work: Work) -> futures.Future[Any]:
         return self.lease.submit(work)
+
+    async def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        if args and args[0]:
+            self.namespaces.add(args[0]["configurable"].get("checkpoint_ns", ""))
+        return await super().call(name, *args, **kwargs)
 
     async def write(self, name: str, *args: Any) -> Any:
         return await self.database.call(self.inner, self._fence(), name, *args)
@@ -300,19 +307,26 @@ class HeldSaver(GuardedSaver):
                 await self._add_note(REQUESTS, digest(old.id), note)
 
     def _tidying(self) -> list[Statement]:
-        """Delete only our own checkpoints that a later one continues: a dead branch is evidence."""
-        if not (self.tidies and self.has_saved) or self.has_deltas:
+        database, statements = self.database, list[Statement]()
+        if not (database.has_sql and self.has_saved):
             return []
-        database = self.database
-        is_over = """checkpoint_id IN (SELECT parent_checkpoint_id FROM checkpoints later
-            WHERE (later.thread_id, later.checkpoint_ns) = (c.thread_id, c.checkpoint_ns))"""
-        notes: list[Statement] = []
-        if self.is_finished:
-            is_over += " OR checkpoint_ns LIKE '%%:%%'"  # the state of a subgraph's single call
-            calls = f"DELETE FROM {database.writes} WHERE thread_id = %s AND checkpoint_ns = %s"
-            notes = [(calls, [self.thread_id, CALLS])]
-        ours = f"{database.metadata('one_turn')} IS NOT NULL AND {database.metadata(KEEP)} IS NULL"
-        return [*database.deletion(self.thread_id, f"{ours} AND ({is_over})"), *notes]
+        prunes = not (self.keeps or self.has_deltas)
+        if self.is_finished:  # a noted result may hold what a middleware keeps out of the record
+            notes = (
+                f"DELETE FROM {database.writes} WHERE thread_id = %s AND checkpoint_ns IN (%s, %s)"
+            )
+            statements.append((notes, [self.thread_id, RESULTS, CALLS if prunes else RESULTS]))
+        if prunes:
+            # Only our own, and only those that a later one continues: a dead branch is evidence.
+            ours = (
+                f"{database.metadata('one_turn')} IS NOT NULL AND {database.metadata(KEEP)} IS NULL"
+            )
+            is_over = """checkpoint_id IN (SELECT parent_checkpoint_id FROM checkpoints later
+                WHERE (later.thread_id, later.checkpoint_ns) = (c.thread_id, c.checkpoint_ns))"""
+            if self.is_finished:
+                is_over += " OR checkpoint_ns LIKE '%%:%%'"  # the state of a subgraph's single call
+            statements += database.deletion(self.thread_id, f"{ours} AND ({is_over})")
+        return statements
 
     async def _delete_old_checkpoints(self) -> None:
         database = self.database
