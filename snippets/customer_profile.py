@@ -7,54 +7,55 @@ Needs: pip install langgraph-checkpoint-sqlite langgraph-checkpoint-postgres fil
 """  # noqa: E501
 
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from itertools import count
 from typing import Any
-from urllib.parse import quote
 
 from langgraph.store.sqlite import SqliteStore
 
 from database import database_url, lacks_privilege, migrations_done
 from draft_history import mend
-from session_ids import session_key
-from turn_lock import turn_lock
+from session_ids import customer_namespace, session_key
+from turn_lock import SET_UP, turn_lock
 
 VERSION = 1
 PAGE = 100
 
 
-def namespace(user_id: str) -> tuple[str, str]:
-    """The store refuses a dot in a label, and an e-mail address has one."""
-    return "customers", quote(session_key(user_id), safe="").replace(".", "%2E")
-
-
 def put(connection: Any, user_id: str, session_id: str, name: str, value: str) -> None:
     """A new value replaces the old one, which neither a summary nor a search can promise."""
     record = {"value": mend(value), "session_id": session_key(session_id), "version": VERSION}
-    _store(connection).put(namespace(user_id), mend(name), record)
+    with _store(connection) as store:
+        store.put(customer_namespace(user_id), mend(name), record)
 
 
 def load(connection: Any, user_id: str) -> dict[str, str]:
-    store = _store(connection)
     facts: dict[str, str] = {}
-    for offset in count(0, PAGE):  # search() returns ten items unless it is told otherwise
-        page = store.search(namespace(user_id), limit=PAGE, offset=offset)
-        facts |= {item.key: item.value["value"] for item in page}
-        if len(page) < PAGE:
-            break
+    with _store(connection) as store:
+        # search() returns ten items unless it is told otherwise.
+        for offset in count(0, PAGE):
+            page = store.search(customer_namespace(user_id), limit=PAGE, offset=offset)
+            facts |= {item.key: item.value["value"] for item in page}
+            if len(page) < PAGE:
+                break
     return dict(sorted(facts.items()))
 
 
 def forget(connection: Any, user_id: str) -> None:
-    store = _store(connection)
-    while page := store.search(namespace(user_id), limit=PAGE):
-        for item in page:
-            store.delete(item.namespace, item.key)
+    with _store(connection) as store:
+        while page := store.search(customer_namespace(user_id), limit=PAGE):
+            for item in page:
+                store.delete(item.namespace, item.key)
 
 
-def _store(connection: Any) -> Any:
+@contextmanager
+def _store(connection: Any) -> Iterator[Any]:
     _set_up(database_url())
-    return _open(connection, is_setup=True)
+    # Without this savepoint a search leaves its snapshot open, and a setup() waits for that.
+    with nullcontext() if isinstance(connection, sqlite3.Connection) else connection.transaction():
+        yield _open(connection, is_setup=True)
 
 
 def _open(connection: Any, is_setup: bool) -> Any:
@@ -70,7 +71,7 @@ def _open(connection: Any, is_setup: bool) -> Any:
 @cache
 def _set_up(url: str) -> None:
     """Once per process, and under a lock, since replicas start together and setup() takes none."""
-    with turn_lock("\0set-up") as connection:
+    with turn_lock(SET_UP) as connection:
         store = _open(connection, is_setup=False)
         try:
             store.setup()

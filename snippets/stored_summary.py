@@ -2,7 +2,7 @@
 
 Call these inside customer_history.locked(). The turns stay in the history: a summary loses detail.
 
-Needs: pip install langchain-core filelock "psycopg[binary]"
+Needs: pip install langchain langchain-openai filelock "psycopg[binary]"
 """
 
 from collections.abc import Sequence
@@ -10,15 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import HumanMessage, SystemMessage, get_buffer_string
 
 from customer_history import Turn
 from database import execute
-from draft_history import mend
 from session_ids import session_key
-
-INSTRUCTION = "Summarise what is known about this customer, briefly. Keep names and numbers."
-MAX_TOKENS = 150
+from whole_summary import budget_for, summarise
 
 
 @dataclass
@@ -34,12 +30,9 @@ def load(connection: Any, user_id: str) -> Summary:
 
 
 def extend(connection: Any, user_id: str, turns: Sequence[Turn], model: BaseChatModel) -> None:
-    """Fold in turns that the summary does not cover yet. It costs one call to the model."""
-    lines = get_buffer_string([message for turn in turns for message in turn.messages])
-    request = HumanMessage(f"{load(connection, user_id).text}\n\n{mend(lines)}".strip())
-    reply = model.invoke([SystemMessage(INSTRUCTION), request], max_tokens=MAX_TOKENS)
-    if not (text := mend(reply.text).replace("\0", "").strip()):
-        raise RuntimeError("The model returned an empty summary. The stored one was kept.")
+    """Fold in turns that it does not cover yet. A summary that is empty or cut off raises."""
+    messages = [message for turn in turns for message in turn.messages]
+    text = summarise(model, messages, load(connection, user_id).text, budget_for(model))
     statement = """INSERT INTO summaries VALUES (?, ?, ?, ?) ON CONFLICT (user_id) DO UPDATE SET
         session_id = excluded.session_id, last_turn = excluded.last_turn,
         summary = excluded.summary"""

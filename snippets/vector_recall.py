@@ -1,7 +1,8 @@
 """Find what one customer said about a subject, in any of their sessions, with Chroma.
 
-The index is the folder CHROMA_PATH (default: ./chroma), so its replicas share one machine. It
-holds nothing that the history lacks. For several machines, return an HttpClient from _chroma().
+The index is the folder CHROMA_PATH, so its replicas share one machine. By default that is `chroma`
+beside the default database, or in the working folder if DATABASE_URL is set. It holds nothing that
+the history lacks. For several machines, return an HttpClient from _chroma().
 
 Needs: pip install chromadb numpy langchain-openai filelock "psycopg[binary]"
 """
@@ -25,6 +26,7 @@ from filelock import FileLock
 
 import embedding_model
 from customer_history import Turn
+from database import sqlite_path
 from draft_history import mend
 from session_ids import session_key
 
@@ -178,7 +180,7 @@ def _chroma() -> Iterator[Any]:
 
     So each use is under a lock, and opens it anew if another process has had it open since.
     """
-    folder = Path(os.environ.get("CHROMA_PATH", "chroma")).resolve()
+    folder = _folder().resolve()
     with _locked(folder):
         if _kept.client is None or _kept.last_use != _last_use(folder):
             _close()
@@ -191,6 +193,14 @@ def _chroma() -> Iterator[Any]:
             _close()  # what it holds in memory may no longer match the folder
             raise
         _kept.last_use = _last_use(folder)
+
+
+def _folder() -> Path:
+    if chosen := os.environ.get("CHROMA_PATH"):
+        return Path(chosen)
+    # A process that starts in another folder must delete from the same index as the others.
+    beside = None if os.environ.get("DATABASE_URL") else sqlite_path()
+    return Path(beside or "memory.db").with_name("chroma")
 
 
 def _last_use(folder: Path) -> object:

@@ -19,7 +19,7 @@ from labsupport.model import Endpoint
 
 SNIPPETS = Path(__file__).parents[1] / "snippets"
 CUSTOMERS = [f"customer-{number}" for number in range(20)]
-# The hybrid extends a summary and the index on every fifth turn, so a round holds that once.
+# A round is a new session, in which the hybrid extends the summary and the index once.
 TURNS = 5
 WARM_ROUNDS = 2
 
@@ -69,7 +69,8 @@ def _play(name: str) -> None:
     def talk(first: int, customer: str) -> None:
         login = {"user_id": customer} if name == "hybrid_bot" else {}
         for turn in range(first, first + TURNS):
-            bot.chat(f"{customer}/1", f"My parcel {turn} has the label {7000 + turn}.", **login)
+            text = f"My parcel {turn} has the label {7000 + turn}."
+            bot.chat(f"{customer}/{first}", text, **login)
 
     for first, _ in zip(count(0, TURNS), sys.stdin):
         began = time.process_time()

@@ -14,8 +14,8 @@ from labsupport.errors import LabError
 from labsupport.snippet_files import Snippet, read_all, with_imports
 
 ENTRY_POINTS = {
-    "Start here": "agent service one_turn history_bot hybrid_bot test_memory memory_tracer "
-    "migrate_histories",
+    "Start here": "agent service one_turn agent_memory history_bot hybrid_bot test_memory "
+    "memory_tracer migrate_histories",
     "The fixes of lessons 01 to 06, one file each": "session_bot redis_bot session_lock "
     "token_budget memory_check graph_bot",
 }

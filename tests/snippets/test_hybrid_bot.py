@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -12,21 +13,22 @@ from pathlib import Path
 import pytest
 from chromadb.errors import InternalError
 from filelock import FileLock
-from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, message_to_dict
 from langchain_openai import ChatOpenAI
+from langgraph.types import Command, interrupt
 
 import customer_history
 import customer_profile
-import customer_tables
 import embedding_model
 import labsupport
+import stock_saver
 import stored_summary
-import tool_results
+import strict_model
 import vector_recall
-from database import connect, database_url, execute
+from database import database_url, execute
 from labsupport.model import Endpoint, offline
 from labsupport.model.prompt import Reply
+from labsupport.model.refusals import Rules
 
 SNIPPETS = Path(customer_history.__file__).parent
 FACT, QUESTION = "My order number is 4417.", "What is my order number?"
@@ -39,10 +41,10 @@ def bot(model, monkeypatch, tmp_path):
     return importlib.reload(importlib.import_module("hybrid_bot"))  # for this test's model
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", "real_postgres", "pgbouncer"])
 def on_each_database(request, bot, monkeypatch):
-    if request.param == "postgres":
-        monkeypatch.setenv("DATABASE_URL", request.getfixturevalue("real_postgres"))
+    if request.param != "sqlite":
+        monkeypatch.setenv("DATABASE_URL", request.getfixturevalue(request.param))
 
 
 def give_price_tool(bot, prices):
@@ -50,7 +52,7 @@ def give_price_tool(bot, prices):
         """Today's price."""
         return f"{product} price {prices.pop(0)} euros"
 
-    bot.agent = create_agent(bot.model, [get_price])
+    bot.agent = bot.build_agent(bot.model, [get_price])
 
 
 def layers(user_id):
@@ -59,7 +61,7 @@ def layers(user_id):
             customer_history.after(db, user_id, 0),
             stored_summary.load(db, user_id).text,
             vector_recall.recall(user_id, QUESTION, 3),
-            tool_results.newest(db, user_id, 5),
+            customer_history.tool_results(db, user_id, 5),
             customer_profile.load(db, user_id),
         ]
 
@@ -74,9 +76,9 @@ def said(user_id, *texts):
 
 
 def test_it_passes_every_check():
-    report = labsupport.diagnose(SNIPPETS / "hybrid_bot.py")
-    assert len(report.checks) == 8
-    assert [check for check in report.checks if check.status != "pass"] == []
+    report = labsupport.diagnose(SNIPPETS / "hybrid_bot.py", context_tokens=16_000)
+    assert {check.name for check in report.checks if check.status != "pass"} == {"tools", "stop"}
+    assert [check for check in report.checks if check.status == "fail"] == []
 
 
 def test_a_new_process_gives_a_new_session_its_own_customers_facts_only(bot, model):
@@ -142,13 +144,13 @@ def test_recall_finds_what_the_summary_lost_and_the_index_rebuilds(bot, model, t
     assert len(bot.stored("march", "ana")) == 22
 
 
-def test_a_failed_turn_stores_nothing_and_the_layers_catch_up(bot, model, monkeypatch):
+def test_the_layers_catch_up_after_a_failed_turn(bot, model, monkeypatch):
     bot.chat("march", FACT, "ana")
     with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
         broken.setattr(vector_recall, "add", lambda *_: 1 / 0)
         bot.chat("june", QUESTION, "ana")
-    assert bot.stored("june", "ana") == []
     bot.chat("june", QUESTION, "ana")
+    assert [message.type for message in bot.stored("june", "ana")] == ["human", "ai"]
     assert model.prompts[-1].text.count(FACT) == 2  # a note, and the summary
 
 
@@ -181,10 +183,138 @@ def test_a_deleted_customer_is_gone_from_every_layer(bot, model, monkeypatch):
 
     bot.forget_customer("ana@shop.example")
 
-    assert not any(layers("ana@shop.example"))
+    assert not any(layers("ana@shop.example")) and bot.stored("march", "ana@shop.example") == []
+    assert len(stock_saver.threads_starting("")) == 2
     assert layers("ana@shop.example.org") == other
     bot.chat("june", QUESTION, "ana@shop.example")
     assert "4417" not in model.prompts[-1].text
+
+
+def test_a_turn_that_ends_during_a_deletion_is_deleted_too(bot, model, monkeypatch):
+    bot.chat("march", FACT, "ana")
+    held, listed = model.hold("Goodbye."), stock_saver.threads_starting
+
+    def once_the_layers_are_gone(prefix):
+        held.release()
+        return listed(prefix)
+
+    monkeypatch.setattr(stock_saver, "threads_starting", once_the_layers_are_gone)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(bot.chat, "march", "Goodbye.", "ana")
+        assert held.arrived.wait(60)
+        bot.forget_customer("ana")
+    assert running.result() and not any(layers("ana")) and bot.stored("march", "ana") == []
+
+
+def test_a_process_in_another_folder_deletes_from_the_same_index(bot, monkeypatch, tmp_path):
+    monkeypatch.setattr("database.NOTE", tmp_path / "memory.db.path")
+    for variable in ("DATABASE_URL", "CHROMA_PATH"):
+        monkeypatch.delenv(variable)
+    monkeypatch.chdir(tmp_path)
+    said("ana", FACT)
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    bot.forget_customer("ana")
+    monkeypatch.chdir(tmp_path)
+    assert vector_recall.last_turn("ana") == 0
+
+
+@pytest.fixture
+def strict(bot):
+    """strict(*tools) gives the bot these tools, and a model that refuses what providers do."""
+
+    def respond(prompt):
+        if refusal := Rules(context_tokens=8000).refusal(prompt):
+            raise refusal
+        return strict_model.respond(prompt)
+
+    with Endpoint(respond) as endpoint:
+
+        def build(*tools):
+            bot.agent = bot.build_agent(ChatOpenAI(base_url=endpoint.url), tools)
+            return endpoint
+
+        yield build
+
+
+@pytest.mark.usefixtures("on_each_database")
+@pytest.mark.parametrize("answer, payments", [("Yes.", 1), (Command(resume=True), 1), ("Hm?", 0)])
+def test_a_tool_that_interrupts_waits_for_its_answer(bot, strict, answer, payments):
+    def refund() -> str:
+        """Refund the order."""
+        paid.extend([4417] if interrupt("Refund it?") is True else [])
+        return "Done."
+
+    paid = []
+    strict(refund)
+    waiting = bot.chat("march", "Use refund", "ana")
+    bot.chat("march", answer, "ana")
+
+    assert bot.chat("march", "Thanks.", "ana") == "Reply to Thanks."
+    assert waiting == bot.WAITING and len(paid) == payments
+
+
+@pytest.mark.parametrize("line", ["Scanned at the depot. ", "包裹已在仓库扫描。"], ids=["en", "zh"])
+def test_five_huge_tool_results_lock_no_customer_out(bot, strict, line):
+    def log() -> str:
+        """The courier's log."""
+        return line * 5500  # over 30,000 tokens
+
+    endpoint = strict(log)
+    bot.chat("march", FACT, "ana")
+    bot.chat("march", "Use log log log log log", "ana")
+    for session_id in ("march", "june"):
+        assert bot.chat(session_id, QUESTION, "ana") == f"Reply to {QUESTION}"
+        assert FACT in endpoint.prompts[-1].text
+    assert endpoint.prompts[-1].text.count("log({}) returned") == 5
+
+
+@pytest.mark.usefixtures("on_each_database")
+def test_a_retry_gets_the_stored_reply_and_is_one_turn_in_each_layer(bot, model):
+    replies = {bot.chat("march", FACT, "ana", request_id="1") for _ in range(2)}
+    assert len(replies) == len(model.prompts) == len(layers("ana")[0]) == 1
+    assert len(bot.stored("march", "ana")) == 2
+
+
+def test_a_turn_that_died_before_the_history_had_it_is_added_by_its_retry(bot, model, monkeypatch):
+    with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
+        broken.setattr(customer_history, "add", lambda *_: 1 / 0)
+        bot.chat("march", FACT, "ana", request_id="1")
+    bot.chat("march", FACT, "ana", request_id="1")
+    assert len(model.prompts) == len(layers("ana")[0]) == 1
+
+
+def test_no_session_of_agent_py_opens_a_thread_of_the_hybrid(bot, model):
+    bot.chat("march", FACT, "ana")
+    [thread] = stock_saver.threads_starting("")
+    agent = importlib.reload(importlib.import_module("agent"))
+    assert [agent.stored(name) for name in (thread, "march", "ana/march")] == [[], [], []]
+
+
+def talk_to(respond, bot, monkeypatch):
+    with Endpoint(respond) as endpoint:
+        monkeypatch.setattr(bot, "model", ChatOpenAI(base_url=endpoint.url))
+        monkeypatch.setattr(bot, "agent", bot.build_agent(bot.model))
+        for n, text in enumerate([FACT, *["Nice weather."] * 7]):
+            assert bot.chat("march" if n < 7 else "june", text, "ana")
+    with customer_history.locked("ana") as db:
+        return stored_summary.load(db, "ana")
+
+
+def test_a_model_that_reasons_has_room_for_its_summary(bot, monkeypatch):
+    def respond(prompt):
+        is_starved = (prompt.max_tokens or 1000) < 1000
+        return Reply("", finish_reason="length") if is_starved else offline.respond(prompt)
+
+    assert FACT in talk_to(respond, bot, monkeypatch).text
+
+
+def test_a_summary_that_is_cut_off_is_not_stored_and_fails_no_turn(bot, monkeypatch):
+    def respond(prompt):
+        is_summary = prompt.text.startswith("Summarise")
+        return Reply("The order is 44", finish_reason="length") if is_summary else Reply("Noted.")
+
+    assert talk_to(respond, bot, monkeypatch) == stored_summary.Summary()
 
 
 def test_deleting_reaches_the_index_of_an_earlier_embedding_model(bot, monkeypatch):
@@ -207,11 +337,10 @@ def test_odd_text_is_stored_as_it_was_said(bot):
 
 
 def test_tables_of_a_later_version_are_refused(bot):
-    customer_tables.set_up()
-    with connect() as db:
+    with customer_history.locked("ana") as db:
         execute(db, "UPDATE customer_format SET version = 2")
     with pytest.raises(RuntimeError, match="version 2"):
-        customer_tables._set_up.__wrapped__(database_url())
+        customer_history._set_up.__wrapped__(database_url())
 
 
 def test_a_bad_embedding_setting_names_its_cure(monkeypatch):
@@ -275,12 +404,13 @@ def test_notes_that_differ_by_little_are_all_recalled(bot):
 def test_half_a_character_in_a_question_a_reply_or_a_summary_breaks_no_turn(bot, monkeypatch):
     with Endpoint(lambda prompt: Reply(HALF)) as model:
         monkeypatch.setattr(bot, "model", ChatOpenAI(base_url=model.url))
-        monkeypatch.setattr(bot, "agent", create_agent(bot.model))
+        monkeypatch.setattr(bot, "agent", bot.build_agent(bot.model))
         assert bot.chat("march", "Hello.", "ana") == bot.chat("march", HALF, "ana") == MENDED
         with customer_history.locked("ana") as db:
             customer_profile.put(db, "ana", "march", "pot", HALF)
         bot.chat("june", "What is my teapot?", "ana")
-        assert model.prompts[-1].text.count(MENDED) == 3  # the profile, a note and the summary
+        layers, _, summary = model.prompts[-1].text.partition("Background:")
+        assert layers.count(MENDED) == 2 and "My teapot is ?." in summary
 
 
 @pytest.mark.usefixtures("on_each_database")

@@ -26,8 +26,7 @@ def everything():
     return [[message.model_dump() for message in bot.stored(name)] for name in SESSIONS]
 """
 HYBRID = """
-from langchain.agents import create_agent
-import customer_history, customer_profile, stored_summary, tool_results, vector_recall
+import customer_history, customer_profile, stored_summary, vector_recall
 import hybrid_bot as bot
 ANA = "ana@shop.example"
 
@@ -35,7 +34,12 @@ def get_price(product: str) -> str:
     "Today's price."
     return f"{product} price 49 euros"
 
-bot.agent = create_agent(bot.model, [get_price])
+if os.path.exists("tool_results.py"):
+    from langchain.agents import create_agent
+    from tool_results import newest as tool_results
+    bot.agent = create_agent(bot.model, [get_price])
+else:
+    from customer_history import tool_results
 
 def everything():
     with customer_history.locked(ANA) as db:
@@ -47,7 +51,7 @@ def everything():
             "summary": vars(stored_summary.load(db, ANA)),
             "indexed": vector_recall.last_turn(ANA),
             "notes": vector_recall.recall(ANA, "Which order number?", 1),
-            "tools": tool_results.newest(db, ANA, 5),
+            "tools": tool_results(db, ANA, 5),
             "profile": customer_profile.load(db, ANA),
             "guest": [message.text for message in bot.stored("no login")],
         }
@@ -152,15 +156,23 @@ result = everything()
 """
     go_on = f"""
 found = everything()
+bot.chat("march", "One more thing.", ANA)
 bot.chat("june", {QUESTION!r}, ANA)
-result = found, everything()
+later, march = everything(), [message.text for message in bot.stored("march", ANA)]
+bot.forget_customer(ANA)
+with customer_history.locked(ANA) as db:
+    left = customer_history.execute(db, "SELECT * FROM tool_results")
+result = found, later, march, left
 """
     written = run(released, HYBRID + write)
-    found, later = run(TODAY, HYBRID + go_on)
+    found, later, march, left = run(TODAY, HYBRID + go_on)
 
     assert all(written.values()) and found == written
-    assert later["turns"][:-1] == written["turns"] and later["turns"][-1][:2] == [4, "june"]
-    assert (written["indexed"], later["indexed"], later["summary"]["last_turn"]) == (2, 3, 3)
+    assert later["turns"][:-2] == written["turns"] and later["turns"][-1][:2] == [5, "june"]
+    assert (written["indexed"], later["indexed"], later["summary"]["last_turn"]) == (2, 4, 4)
+    assert march[::2] == [FACT, "One more thing."] and left == []
+    sent = [[m.text for m in prompt.messages if m.role == "user"] for prompt in model.prompts]
+    assert march[::2] in sent
     layers, _, summary = model.prompts[-1].text.partition("Background:")
     assert FACT in layers and "49 euros" in layers and "language: Portuguese" in layers
     assert "4417" in summary and "9001" in summary
