@@ -83,7 +83,7 @@ def chat(session_id: str, text: str, request_id: str | None = None) -> str:
                     raise ValueError(f"The id {request_id!r} was already used for other text.")
                 if after and after.type == "ai":
                     return _sendable(after)
-                graph.update_state(thread, {"messages": [RemoveMessage(asked.id)]}, "answer")
+                graph.update_state(thread, {"messages": [RemoveMessage(str(asked.id))]}, "answer")
         state = graph.invoke({"messages": [question]}, thread, durability="exit")
     return _sendable(state["messages"][-1])
 

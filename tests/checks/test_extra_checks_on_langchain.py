@@ -207,11 +207,13 @@ def refund(order: str) -> str:
     """Refund an order."""
     return "Refunded." if interrupt(f"Refund {order}?") == "yes" else "Not refunded."
 
+TOOLS += [track, weigh, refund]
+
 def build_agent'''
-    source = source.replace("tools=[]", "tools=[track, weigh, refund]")
     (folder / "agent.py").write_text(source.replace("\ndef build_agent", tools), encoding="utf-8")
-    report = diagnose(f"{folder}/agent.py:astream", all=True, tool=["track", "weigh", "refund"])
+    named = ["track", "weigh", "refund"]
+    report = diagnose(f"{folder}/agent.py:astream", tool=named, context_tokens=16_000)
     others = {check.name: check.status for check in report.checks if check.status != "pass"}
-    assert others == {"summary": "skip", "users": "skip"}, report  # it has neither
+    assert others == {"users": "skip"}, report  # it takes no user id
     assert report.uncalled_tools == ()
     assert all(word in repr(report) for word in ("raised", "paused"))

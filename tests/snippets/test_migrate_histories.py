@@ -25,6 +25,7 @@ import one_turn
 import threads
 from database import connect, execute, sqlite_path
 from migrate_histories import main
+from releases import extract
 
 # Run by LangChain 0.3. It prints what it wrote, as that release reads it back.
 OLD_WRITER = r"""
@@ -393,3 +394,22 @@ def test_a_source_behind_a_pooler_is_read_whole_and_stays_writable(pgbouncer, mo
     assert main([pgbouncer]) == 0 and texts("ana")[::2] == said
     for _ in range(5):
         write(pgbouncer, "ben", turn("one"))
+
+
+@pytest.mark.parametrize("release", ["e225be8", "cffee4a"])
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_what_a_release_carried_is_read_whole_and_goes_on(
+    release, database, sqlite_source, model, request, tmp_path, monkeypatch, capsys
+):
+    if database == "postgres":
+        monkeypatch.setenv("DATABASE_URL", request.getfixturevalue("real_postgres"))
+    extract(release, tmp_path / "release")
+    write(sqlite_source, "ana", turn("My order number is 4417."))
+    command = [sys.executable, tmp_path / "release/snippets/migrate_histories.py", sqlite_source]
+    subprocess.run(command, check=True)
+
+    write(sqlite_source, "ana", turn("two"))
+    assert main([sqlite_source]) == 0 and "Messages added: 2." in capsys.readouterr().out
+    agent = importlib.reload(importlib.import_module("agent"))
+    assert "4417" in agent.chat("ana", "What is my order number?")
+    assert texts("ana")[::2] == ["My order number is 4417.", "two", "What is my order number?"]

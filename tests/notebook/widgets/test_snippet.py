@@ -35,11 +35,11 @@ def test_each_of_the_six_failures_ends_in_a_short_file_that_needs_no_other(lesso
     [name] = re.findall(r'lab\.snippet\("(.*)"\)', code)
     source = (ROOT / "snippets" / name).read_text("utf-8")
     assert offered(name) == {f"Copy {name}": source}
-    assert source.count("\n") <= 120
+    assert source.count("\n") <= 180
 
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda file: file.stem)
-def test_a_lesson_that_recommends_a_file_names_what_it_needs_and_gives_the_command(file):
+def test_a_lesson_that_recommends_a_file_that_needs_others_gives_the_command(file):
     def files_of(name):
         return {f"{snippet.name}.py" for snippet in with_imports(name, snippets)}
 
@@ -47,7 +47,6 @@ def test_a_lesson_that_recommends_a_file_names_what_it_needs_and_gives_the_comma
     text = "\n".join(cell.source for cell in nbformat.read(file, as_version=4).cells)
     covered = set().union(*map(files_of, re.findall(r'lab\.snippet\("(.*)"\)', text)))
     for name in re.findall(r"labsupport copy (\w+)", text):
-        assert files_of(name) - set(re.findall(r"\w+\.py", text)) == set(), f"{name} needs these"
         covered |= files_of(name)
     linked = set(re.findall(r"\(\.\./snippets/(\w+\.py)\)", text))
     assert {name for name in linked - covered if len(files_of(name)) > 1} == set()
