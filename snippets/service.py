@@ -34,11 +34,13 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 import agent
 from answers import InvalidAnswer, answer_to, yes_or_no
+from carried_threads import delete_expired
 from memory_check import check_memory_reaches_prompt
 from one_turn import Conflict, Reply
 from session_ids import session_of
 from token_budget import OverBudget
 
+EXPIRY_SECONDS = 60
 under_way: Counter[str] = Counter()  # the turns of each customer, waiting or running
 
 
@@ -77,7 +79,19 @@ async def check_at_start(app: FastAPI) -> AsyncIterator[None]:
             {"messages": [*history.messages, ("user", text)]}
         )
     )
+    expiring = asyncio.create_task(expire_migrated_threads())
     yield
+    expiring.cancel()
+
+
+async def expire_migrated_threads() -> None:
+    """A checkpointer has no TTL, and a session that came from Redis may have had one."""
+    while True:
+        await asyncio.sleep(EXPIRY_SECONDS)
+        try:
+            await asyncio.to_thread(delete_expired)
+        except Exception:
+            logging.getLogger(__name__).exception("Expired threads were not deleted.")
 
 
 app = FastAPI(lifespan=check_at_start)

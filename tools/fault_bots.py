@@ -1,12 +1,14 @@
 """The bots that faults are tried on, ours and the stock ones, and the process that runs one."""
 
 import asyncio
+import json
 import os
 import warnings
 from collections.abc import Callable
 from contextlib import aclosing, contextmanager, nullcontext
 from functools import cache, partial
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -17,6 +19,7 @@ Bot = tuple[Chat, Callable[[str], list[Any]]]  # chat and stored
 
 # Besides questions, a bot on one_turn.py takes "Approve ID" and "Stop QUESTION".
 APPROVE, STOP, WAITING = "Approve ", "Stop ", "Waiting for "
+HELPDESK = Path(__file__).with_name("helpdesk.py")
 _kept_open: list[Any] = []  # a saver's connection closes when its context manager is collected
 
 
@@ -62,7 +65,7 @@ def on_one_turn(turn: Any, aturn: Any, loop: asyncio.AbstractEventLoop) -> Chat:
             setattr(ChatOpenAI, "_astream", never_ending)  # noqa: B010
             stream = first_piece(session, text.removeprefix(STOP), request_id=request_id)
             return loop.run_until_complete(stream)
-        approval: Any = Command(resume={text.removeprefix(APPROVE): "yes"})
+        approval: Any = Command(resume={text.removeprefix(APPROVE): True})
         reply = turn(session, approval if text.startswith(APPROVE) else text, request_id=request_id)
         return WAITING + "".join(reply.approvals) if reply.approvals else reply.text
 
@@ -74,7 +77,7 @@ def agent_snippet() -> Bot:
 
     if os.environ.get("ASYNC"):
         return snippet("agent")
-    agent.agent = with_refunds(middleware=[agent.TrimPrompt()])
+    agent.agent = with_refunds(middleware=agent.memory(agent.model))
     return on_one_turn(agent.turn, agent.aturn, asyncio.new_event_loop()), agent.stored
 
 
@@ -114,7 +117,7 @@ def service() -> Bot:
     from service import app, token_for
     from session_ids import session_of
 
-    agent.agent = with_refunds(middleware=[agent.TrimPrompt()])
+    agent.agent = with_refunds(middleware=agent.memory(agent.model))
     client = TestClient(app, headers={"Authorization": f"Bearer {token_for('ana')}"})
     start = cache(client.__enter__)
 
@@ -131,6 +134,41 @@ def service() -> Bot:
         return WAITING + "".join(approvals) if approvals else response.json()["reply"]
 
     return chat, lambda session: agent.stored(session_of("ana", session))
+
+
+def with_the_fix(source: str) -> str:
+    """The helpdesk's source, with the two lines and their imports."""
+    for before, after in {
+        "import os\n": "import os\nimport one_turn\nfrom agent_memory import memory\n",
+        "= [HumanInTheLoopMiddleware(": "= [*memory(model), HumanInTheLoopMiddleware(",
+        "app.state.agent =": "agent = one_turn.wrap(agent)\n        app.state.agent =",
+    }.items():
+        assert source.count(before) == 1, before
+        source = source.replace(before, after)
+    return source
+
+
+def helpdesk_app(is_fixed: bool) -> Any:
+    source, module = HELPDESK.read_text(encoding="utf-8"), {"__name__": "helpdesk"}
+    exec(compile(with_the_fix(source) if is_fixed else source, HELPDESK, "exec"), module)
+    return module["app"]
+
+
+def helpdesk(is_fixed: bool) -> Bot:
+    from fastapi.testclient import TestClient
+    from langchain_core.messages import HumanMessage
+
+    client = TestClient(helpdesk_app(is_fixed)).__enter__()
+
+    def chat(session: str, text: str, request_id: str | None) -> str:
+        if text.startswith(APPROVE):
+            response = client.post(f"/{session}/decisions", json={"type": "approve"})
+        else:
+            response = client.post(f"/{session}/messages", json={"content": text, "id": request_id})
+        events = [json.loads(line) for line in response.iter_lines()]
+        return "".join(WAITING if "approve" in each else each.get("text", "") for each in events)
+
+    return chat, lambda session: [*map(HumanMessage, client.get(f"/{session}/messages").json())]
 
 
 def stock_saver() -> Bot:
@@ -186,30 +224,33 @@ BOTS: dict[str, Callable[[], Bot]] = {
     "agent": agent_snippet,
     "history_bot": partial(snippet, "history_bot"),
     "service": service,
+    "helpdesk": partial(helpdesk, True),
+    "stock_helpdesk": partial(helpdesk, False),
     "stock_saver": stock_saver,
     "stock_history": stock_history,
 }
 
 
 def take_the_lock_out() -> None:
-    import one_turn
     import redis_history
     import sql_history
     from database import connect
+    from turn_lease import Lease
     from turn_lock import turn_lock
+    from turn_saver import HeldSaver
 
     @contextmanager
     def no_lock(name: str) -> Any:
         with turn_lock(name) if name.endswith("set-up") else connect() as connection:
             yield connection
 
-    def lock_of_its_own(saver: Any, try_lock: Any = one_turn._Saver.try_lock) -> bool:
-        saver.digest = uuid4().hex
-        return try_lock(saver)
+    def lock_of_its_own(lease: Any, *args: Any, make: Any = Lease.__init__) -> None:
+        make(lease, *args)
+        lease.name = uuid4().hex
 
-    setattr(one_turn._Saver, "try_lock", lock_of_its_own)  # noqa: B010
+    setattr(Lease, "__init__", lock_of_its_own)  # noqa: B010
     # Deletions that overlap can leave no readable record, and so no loss to count.
-    setattr(one_turn._Saver, "delete_replaced", lambda saver: None)  # noqa: B010
+    setattr(HeldSaver, "_tidying", lambda saver: [])  # noqa: B010
     vars(sql_history)["turn_lock"] = no_lock
     vars(redis_history)["_lease"] = lambda key: nullcontext("")
     redis_history.SAVE = redis_history.SAVE.replace("then return 0 end", "then end")
@@ -231,6 +272,8 @@ def serve(
             session, *turn = parent.recv()
         except EOFError:
             return
+        if tripwire and turn and environment.get("COUNT_FROM_THE_START"):
+            tripwire.start_counting()
         try:
             result = "ok", chat(session, *turn) if turn else [m.text for m in stored(session)]
         except Exception as error:

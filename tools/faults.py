@@ -6,6 +6,7 @@ That, and pausing one, need POSIX.
 
 import itertools
 import multiprocessing
+import random
 import signal
 import sqlite3
 import time
@@ -30,10 +31,10 @@ from tripwire import AFTER_MODEL, AFTER_SAVE, BEFORE_MODEL
 PATIENCE = 240.0
 SESSION = "order-desk"
 DURING_MODEL, WHILE_PAUSED = "during the model", "while paused"
-APPROVED = ["Use refund", "Refunded: yes", "Reply to Use refund", "Reply to Use refund"]
+APPROVED = ["Use refund", "Refunded: True", "Reply to Use refund", "Reply to Use refund"]
 LIBRARIES = """pytest psycopg redis filelock fastapi.testclient langchain.agents langchain_openai
-openai.resources.chat langgraph.checkpoint.sqlite langgraph.checkpoint.postgres httpcore
-anyio._backends._asyncio labsupport.model psutil"""
+openai.resources.chat langgraph.checkpoint.sqlite langgraph.checkpoint.postgres.aio httpcore
+anyio._backends._asyncio labsupport.model psutil langgraph.checkpoint.sqlite.aio psycopg_pool"""
 
 
 class Replica:
@@ -103,6 +104,7 @@ class Trial:
         self.on_redis = self.url.startswith("redis")
         self.answered: list[str] = []
         self.errors: list[str] = []
+        self.kill_points: list[tuple[str, str | int]] = []
         self.model_is_down, self.model_seconds = False, 0.0
         self._running = ExitStack()
         self.model = self._running.enter_context(Endpoint(self._respond))
@@ -118,6 +120,7 @@ class Trial:
     def replica(self, trip: Any = None, **settings: str) -> Replica:
         environment = bot_environment(self.model.url, self.url, self.url) | {
             "HISTORY_STORE": "redis" if self.on_redis else "sql",
+            "BANK": str(self.folder.with_name("bank.db")),
             "SERVICE_SECRET": "for this trial",
             "TURN_WAIT_SECONDS": "180",
             "TURN_LEASE_SECONDS": "180",
@@ -162,6 +165,11 @@ class Trial:
             rows = cursor.fetchall() if cursor.description else []
             connection.commit()
             return rows
+
+    def payments(self) -> list[str]:
+        with closing(sqlite3.connect(self.folder.with_name("bank.db"))) as bank:
+            bank.execute("CREATE TABLE IF NOT EXISTS payments (account TEXT)")
+            return [account for (account,) in bank.execute("SELECT account FROM payments")]
 
     def records(self) -> list[Any]:
         """All that the store holds, as it holds it."""
@@ -284,7 +292,7 @@ def store_stops(trial: Trial) -> Tally:
 
 def connection_cut(trial: Trial) -> Tally:
     """PostgreSQL ends the holder's connection while the model answers, and another turn runs."""
-    holder, other = trial.replica(), trial.replica()
+    holder, other = trial.replica(), trial.replica(TURN_WAIT_SECONDS="2")
     trial.turn(holder, "first")
     hold = trial.model.hold("cut off")
     holder.send("cut off")
@@ -292,10 +300,12 @@ def connection_cut(trial: Trial) -> Tally:
     trial.sql("""SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity
         WHERE datname = current_database() AND backend_type = 'client backend'
         AND pid != pg_backend_pid()""")
-    trial.turn(other, "meanwhile")
+    done = trial.turn(other, "meanwhile")
     hold.release()
     if not trial.note("cut off", holder.result()):
         trial.turn(holder, "cut off")
+    if not done:  # a lease outlives its connection
+        trial.turn(other, "meanwhile")
     return trial.tally(other)
 
 
@@ -320,6 +330,54 @@ def killed_while_paused(trial: Trial) -> dict[str | int, list[str]]:
         if reached == AFTER_SAVE:
             break
     return held
+
+
+@dataclass
+class Payments:
+    """How many of the refund turns ended in each way."""
+
+    paid_once: int = 0
+    told_unknown: int = 0  # the result was lost, paid or not, and the model was told so
+    paid_twice: int = 0
+    wrong: int = 0  # an acknowledged turn is lost, a message is doubled, or a payment is not told
+
+
+def killed_at_random(trial: Trial, kills: int = 100, until_harm: bool = False) -> Payments:
+    """Each refund turn on the helpdesk is killed once, and the request goes to another replica."""
+    from tool_pairs import NO_RESULT
+
+    survivor, counts, chance = trial.replica(), Payments(), random.Random(21)
+    steps = {"Use refund": WAITING, APPROVE: "Reply to Use refund"}
+    # A kill past a request's last command falls between its save and its answer.
+    commands = {"Use refund": 20, APPROVE: 48} if trial.server else {"Use refund": 38, APPROVE: 78}
+    for number in range(kills):
+        session = f"refund-{number}"
+        [fatal] = chance.choices(list(commands), list(commands.values()))
+        trip = chance.randint(1, commands[fatal]), signal.SIGKILL
+        victim = trial.replica(trip, COUNT_FROM_THE_START="1")
+        is_right = survivor.say("first", session=session) == ("ok", "Reply to first")
+        for text, reply in steps.items():
+            if text == fatal:
+                status, point = victim.say(text, session=session)
+                assert status == "tripped", point
+                trial.kill_points.append((text, point))
+                victim.kill()
+            is_right &= survivor.say(text, session=session) == ("ok", reply)
+        stored = [*filter(None, survivor.stored(session))]
+        paid = trial.payments().count(f"account of {session}")
+        result = stored.pop(3) if len(stored) > 3 else None
+        is_right &= stored == ["first", "Reply to first", "Use refund", "Reply to Use refund"]
+        if paid > 1:
+            counts.paid_twice += 1
+        elif is_right and result == NO_RESULT:
+            counts.told_unknown += 1
+        elif is_right and paid:
+            counts.paid_once += 1
+        else:
+            counts.wrong += 1
+        if until_harm and counts.paid_twice:
+            break
+    return counts
 
 
 def stopped_in_mid_stream(trial: Trial) -> tuple[list[str], Tally]:

@@ -13,7 +13,8 @@ BEFORE_MODEL, AFTER_MODEL, AFTER_SAVE = "before the model", "after the model", "
 class Tripwire:
     """Sends this process a signal at one point of a turn.
 
-    A point is a name, or a number n: just before the nth command to the store after the model.
+    A point is a name, or a number n: just before the nth command to the store after the model,
+    or after start_counting().
     """
 
     def __init__(self, point: str | int, signal: int, parent: Connection) -> None:
@@ -52,6 +53,7 @@ class Tripwire:
         vars(sqlite3)["connect"] = vars(sqlite3.dbapi2)["connect"] = traced
         self._count_calls(redis.connection.AbstractConnection, "send_packed_command")
         self._count_calls(psycopg.Cursor, "execute", "executemany")
+        self._count_calls(psycopg.AsyncCursor, "execute", "executemany")
         self._count_calls(psycopg.Connection, "commit")
         self._count_calls(psycopg.Transaction, "__exit__")
 
@@ -61,11 +63,14 @@ class Tripwire:
             self._parent.send(("tripped", point))
             raise_signal(self._signal)  # to this thread, which os.kill would let run on
 
+    def start_counting(self) -> None:
+        self._commands = self._commands or 0
+
     def _answered(self, result: Any) -> Any:
         # A stock saver writes in the background, and a pause inside a write locks the whole file.
         with self._between_writes:
             self.reach(AFTER_MODEL)
-        self._commands = 0
+        self.start_counting()
         return result
 
     def _count(self) -> None:

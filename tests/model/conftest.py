@@ -1,12 +1,10 @@
 import os
-import subprocess
 import sys
 
 import pytest
-from filelock import FileLock
 
-# google-genai asks for an older tenacity than the lessons' pin, so it stays out of .venv.
-GEMINI = ["langchain-google-genai==4.6.0", "google-genai==3.12.0"]
+from apart import GEMINI, installed_apart
+
 MODELS = [
     "openai:gpt-5.4-mini",
     "azure_openai:gpt-5.4-mini",
@@ -22,22 +20,7 @@ MODELS = [
 @pytest.fixture(scope="session")
 def gemini(request):
     """Puts Gemini's client on this process's path, and on that of the bots that it starts."""
-    folder = request.config.cache.mkdir("-".join(GEMINI)) / "site"
-    with FileLock(f"{folder}.lock"):
-        if not (folder / "complete").exists():
-            install = [
-                sys.executable,
-                "-m",
-                "uv",
-                "--quiet",
-                "pip",
-                "install",
-                "-p",
-                sys.executable,
-            ]
-            options = ["--no-deps", "--compile-bytecode", "--target", folder]
-            subprocess.run([*install, *options, *GEMINI], check=True)
-            (folder / "complete").touch()
+    folder = installed_apart(request, *GEMINI)
     sys.path.append(str(folder))
     return folder
 

@@ -34,11 +34,12 @@ def append_only_server():
 def trial(request, tmp_path):
     bot, store = request.param.split("-")
     fixture = {"redis": "append_only_server", "postgres": "postgres_server"}.get(store)
+    fixture = "pgbouncer_server" if store == "pgbouncer" else fixture
     with Trial(bot, tmp_path, fixture and request.getfixturevalue(fixture)) as trial:
         yield trial
 
 
-@and_the_service
+@on(*BOTS, *SERVICES, "agent-pgbouncer", "helpdesk-sqlite", "helpdesk-pgbouncer")
 def test_four_processes_keep_200_messages(trial):
     assert faults.crowd(trial) == Tally(messages=200), trial.errors
     assert trial.errors == []
@@ -97,9 +98,11 @@ def test_an_unreadable_record_is_named_and_nothing_is_deleted(trial):
 
 
 @on(*(name for name in BOTS + SERVICES if name.endswith("postgres")))
-def test_a_holder_whose_connection_is_cut_fails_and_overwrites_nothing(trial):
+def test_a_holder_whose_connection_is_cut_overwrites_nothing(trial):
     assert faults.connection_cut(trial) == Tally(messages=6)
-    assert len(trial.errors) == 1 and trial.answered == ["first", "meanwhile", "cut off"]
+    keeps_its_lease = trial.bot != "history_bot"
+    order = ["cut off", "meanwhile"] if keeps_its_lease else ["meanwhile", "cut off"]
+    assert len(trial.errors) == 1 and trial.answered == ["first", *order]
 
 
 @on(*ON_ONE_TURN, *SERVICES)
@@ -108,6 +111,25 @@ def test_an_approval_survives_a_kill_at_any_point(trial):
     assert held == dict.fromkeys(held, faults.APPROVED)
     assert list(held)[:3] == ["while paused", "before the model", 1]
     assert list(held)[-1] == "after the save"
+
+
+@on("helpdesk-sqlite", "helpdesk-postgres", "helpdesk-pgbouncer")
+def test_100_kills_of_a_refund_turn_pay_no_call_twice_and_lose_no_turn(trial):
+    payments = faults.killed_at_random(trial)
+    assert (payments.paid_twice, payments.wrong) == (0, 0)
+    assert payments.paid_once > payments.told_unknown > 0
+    for request in ("Use refund", faults.APPROVE):  # so the points span the whole of each request
+        assert (request, "after the save") in trial.kill_points
+
+
+@on("stock_helpdesk-sqlite", "stock_helpdesk-postgres", "stock_helpdesk-pgbouncer")
+def test_the_same_kills_pay_twice_without_the_two_lines(trial):
+    assert faults.killed_at_random(trial, until_harm=True).paid_twice
+
+
+@on("stock_helpdesk-sqlite")
+def test_four_processes_lose_turns_without_the_two_lines(trial):
+    assert faults.crowd(trial).lost
 
 
 @on(*ON_ONE_TURN)

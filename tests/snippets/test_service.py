@@ -12,6 +12,7 @@ import pytest
 import pytest_asyncio
 import uvicorn
 from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_openai import ChatOpenAI
 from langgraph.types import interrupt
 from openai import DefaultAsyncHttpxClient
@@ -19,6 +20,7 @@ from openai import DefaultAsyncHttpxClient
 import strict_model
 import turn_lease
 from agent_memory import memory
+from database import connect
 from labsupport.model import Endpoint, ModelError
 
 pytestmark = pytest.mark.asyncio
@@ -45,8 +47,8 @@ class Server(uvicorn.Server):
 
 
 class Web:
-    def __init__(self, service, client, model):
-        self.service, self.client, self.model = service, client, model
+    def __init__(self, service, client, model, paid):
+        self.service, self.client, self.model, self.paid = service, client, model, paid
 
     def login(self, customer="ana"):
         return {"Authorization": f"Bearer {self.service.token_for(customer)}"}
@@ -83,9 +85,18 @@ async def web(request, model, monkeypatch):
     import agent
     import service
 
+    paid = []
+
     def refund():
         """Pay back."""
-        return f"Refunded: {interrupt({'amount': 40})}"
+        if not interrupt({"amount": 40}):
+            return "Declined."
+        paid.append(40)
+        return "Refunded."
+
+    def credit():
+        """Give a voucher."""
+        paid.append(5)
 
     async def notes():
         """Ask the model in private."""
@@ -97,7 +108,8 @@ async def web(request, model, monkeypatch):
     monkeypatch.setenv("TURN_WAIT_SECONDS", str(PATIENCE))
     with Endpoint(strict_model.respond) as strict, socket.create_server(("127.0.0.1", 0)) as port:
         llm = Stalling(base_url=strict.url, http_async_client=DefaultAsyncHttpxClient())
-        graph = create_agent(llm, [refund, notes], middleware=memory(llm))
+        asking = HumanInTheLoopMiddleware({"credit": True})
+        graph = create_agent(llm, [refund, credit, notes], middleware=[*memory(llm), asking])
         monkeypatch.setattr(agent, "agent", graph)
         config = uvicorn.Config(service.app, log_config=None, timeout_keep_alive=PATIENCE)
         server = Server(config)
@@ -105,7 +117,7 @@ async def web(request, model, monkeypatch):
         url = f"http://127.0.0.1:{port.getsockname()[1]}/conversations/"
         limits = httpx.Limits(max_connections=None)
         async with httpx.AsyncClient(base_url=url, timeout=PATIENCE, limits=limits) as client:
-            yield Web(service, client, strict)
+            yield Web(service, client, strict, paid)
         strict.forget()
         server.should_exit = True
         await serving
@@ -159,6 +171,69 @@ async def test_an_approval_is_listed_and_answered_by_its_own_customer(web):
         assert (await web.post({"answer": "yes"}, route)).json() == {"reply": "Reply to Use refund"}
     assert (await web.post({"answer": "no"}, route)).status_code == 409
     assert await web.get("1/approvals") == {}
+
+
+@pytest.mark.parametrize("tool", ["refund", "credit"])
+async def test_only_a_plain_yes_pays(web, tool):
+    async def paused():
+        [approval] = (await web.post(f"Use {tool}")).json()["approvals"]
+        return f"1/approvals/{approval}"
+
+    for no in ("no", "false", False, "No.", " NO "):
+        assert (await web.post({"answer": no}, await paused())).is_success
+    route = await paused()
+    wrong = {"decisions": [{"type": "approved"}]}
+    for unclear in ("nope", "", "0", 0, 1, None, ["no"], {"approved": False}, wrong):
+        assert (await web.post({"answer": unclear}, route)).status_code == 422
+    assert web.paid == []
+    assert (await web.post({"answer": "Yes."}, route)).is_success and len(web.paid) == 1
+
+
+async def test_the_middlewares_own_decisions_are_taken(web):
+    [approval] = (await web.post("Use credit")).json()["approvals"]
+    answer = {"answer": {"decisions": [{"type": "approve"}]}}
+    for _ in range(2):
+        assert (await web.post(answer, f"1/approvals/{approval}")).is_success
+    assert web.paid == [5]
+
+
+async def test_a_token_expires_and_its_expiry_cannot_be_moved(web, monkeypatch):
+    fresh = web.service.token_for("ana.b")
+    monkeypatch.setenv("TOKEN_SECONDS", "-1")
+    old = web.service.token_for("ana.b")
+    moved = f"{fresh.rpartition('.')[0]}.{old.rpartition('.')[2]}"
+    for token, status in {fresh: 200, old: 401, moved: 401, "ana": 401}.items():
+        response = await web.client.get("1", headers={"Authorization": f"Bearer {token}"})
+        assert response.status_code == status
+
+
+@pytest.mark.parametrize("is_chunked", [False, True])
+async def test_a_huge_body_is_refused_before_the_login(web, is_chunked):
+    body = json.dumps({"text": "Hello", "padding": "x" * 1_100_000}).encode()
+
+    async def chunks():
+        yield body
+
+    response = await web.client.post("1", content=chunks() if is_chunked else body)
+    assert response.status_code == 413
+
+
+async def test_the_service_deletes_migrated_threads_whose_time_is_up(model, monkeypatch):
+    import agent
+    import carried_threads
+    import service
+
+    monkeypatch.setattr(agent, "agent", agent.build_agent(ChatOpenAI()))
+    agent.chat("ana/1", "Hello")
+    carried_threads.set_up()
+    with connect() as connection:
+        carried_threads.note(connection, "ana/1", messages=2, ttl=-1)
+    monkeypatch.setenv("SERVICE_SECRET", "for this test")
+    monkeypatch.setattr(service, "EXPIRY_SECONDS", 0.01)
+    async with service.check_at_start(service.app), asyncio.timeout(PATIENCE):
+        while await asyncio.to_thread(agent.stored, "ana/1"):
+            await asyncio.sleep(0.01)
+    assert agent.stored("ana/1") == []
 
 
 async def test_who_hangs_up_leaves_the_queue_but_a_turn_that_has_begun_ends(web):
