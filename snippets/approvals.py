@@ -7,7 +7,10 @@
 
     def refund(order_id: int) -> str:
         "Refund an order."
-        return "It is refunded." if interrupt(f"Refund order {order_id}?") else "It is declined."
+        if not interrupt(f"Refund order {order_id}?"):
+            return "It is declined."
+        print(f"Paid back order {order_id}.")
+        return "It is refunded."
 
     with SqliteSaver.from_conn_string("checkpoints.db") as saver:
         agent = create_agent("openai:gpt-5.4-mini", [refund], checkpointer=saver)

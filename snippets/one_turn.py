@@ -131,7 +131,7 @@ class _Wrapped:
 def locked(graph: Any, thread_id: str, wait: float = 30, queue: int | None = None) -> Iterator[Any]:
     """For several changes to a thread with no turn between them. Use the graph that it gives."""
     with HeldSaver(graph.checkpointer, graph, _checked(thread_id)).held(wait, queue) as saver:
-        yield turn_run.with_saver(graph, saver)
+        yield turn_run.under_the_lock(graph, saver)
 
 
 @asynccontextmanager
@@ -141,7 +141,7 @@ async def alocked(
     async with HeldSaver(graph.checkpointer, graph, _checked(thread_id)).aheld(
         wait, queue
     ) as saver:
-        yield turn_run.with_saver(graph, saver)
+        yield turn_run.under_the_lock(graph, saver)
 
 
 def delete_old_checkpoints(graph: Any, thread_id: str, wait: float = 30) -> None:

@@ -66,7 +66,8 @@ class Database:
     now = writes = blob = ""  # what the dialects call the time, a table and its column of values
 
     def __init__(self, saver: Any) -> None:
-        self.saver, self.loop, self.pid = saver, getattr(saver, "loop", None), os.getpid()
+        self.saver = copy.copy(saver)  # with no cycle, the worker ends as soon as the saver goes
+        self.loop, self.owner = getattr(saver, "loop", None), _owner(saver)
         self.worker = futures.ThreadPoolExecutor(1, "one_turn")
 
     def submit(self, work: Work) -> futures.Future[Any]:
@@ -291,14 +292,18 @@ KINDS = {"PostgresSaver": Postgres, "SqliteSaver": Sqlite, "InMemorySaver": Data
 _making = threading.Lock()
 
 
+def _owner(saver: Any) -> tuple[int, int]:
+    return os.getpid(), id(getattr(saver, "conn", None))
+
+
 def database_of(saver: Any) -> Database:
-    """The same one for as long as the checkpointer lives, and another in a forked process."""
+    """The same one for as long as the checkpointer lives, but for a fork or a new connection."""
     names = [kind.__name__.removeprefix("Async") for kind in type(saver).__mro__]
     if not (kinds := [KINDS[name] for name in names if name in KINDS]):
         name = type(saver).__name__
         raise Unsupported(f"The graph needs a SQLite or PostgreSQL checkpointer, not {name}.")
     with _making:
         database = vars(saver).get(f"_{__name__}")
-        if database is None or database.pid != os.getpid():
+        if database is None or database.owner != _owner(saver):
             database = vars(saver)[f"_{__name__}"] = kinds[0](saver)
     return database

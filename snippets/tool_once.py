@@ -16,14 +16,14 @@ from functools import partial, wraps
 from typing import Any
 from uuid import UUID, uuid4
 
-from langchain_core.messages import ToolMessage, convert_to_messages
+from langchain_core.messages import ToolMessage
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp, is_invalid_resume
 
 from saver_sql import drive, either
 from tool_pairs import NO_RESULT
-from turn_saver import CALLS, RESULTS, HeldSaver, digest, turn_of
+from turn_saver import CALLS, RESULTS, HeldSaver, as_messages, digest, turn_of
 
 # Its key in a turn's config. LangGraph keeps that prefix out of events, and the file's name tells
 # two copies of the snippets apart.
@@ -118,9 +118,8 @@ def _open_calls(settings: Any) -> tuple[object, list[Any]]:
     """What names the model's newest message, and its calls that have no result."""
     messages, answered = list[Any](), set()
     with suppress(KeyError):  # the graph has no messages
-        messages = settings["__pregel_read"]("messages") or []
-    for position in reversed(range(len(messages))):
-        [message] = convert_to_messages([messages[position]])
+        messages = as_messages(settings["__pregel_read"]("messages"))
+    for position, message in reversed([*enumerate(messages)]):
         if not isinstance(message, ToolMessage):
             calls = getattr(message, "tool_calls", [])
             return message.id or position, [call for call in calls if call["id"] not in answered]

@@ -86,12 +86,13 @@ class Lease:
 
     async def leave(self, last: list[Statement]) -> None:
         """`last` is tidying, to be done while the lease still holds."""
-        if self.is_held or self.under_way:
+        if self.under_way or self.is_held:
+            seconds = STORE_SECONDS if self.is_held else 1
             leaving = self.database.submit(self._release(last))
             leaving.add_done_callback(lambda _: self._leave_the_queue())
-            await self._ends(leaving, STORE_SECONDS if self.is_held else 1)
-        else:
-            self._leave_the_queue()
+            if not await self._ends(leaving, seconds):
+                return
+        self._leave_the_queue()  # that callback may run only after the caller's next turn
 
     async def pause(self, seconds: float) -> None:
         await self._ends(futures.Future(), seconds)

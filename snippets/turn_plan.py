@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
-from langchain_core.messages import BaseMessage, ToolMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, ToolMessage
 from langgraph.checkpoint.base.id import UUID, uuid6
 from langgraph.constants import START
 from langgraph.graph import add_messages
@@ -27,6 +27,7 @@ from turn_saver import (
     REQUESTS,
     VERSION,
     HeldSaver,
+    as_messages,
     digest,
     reply_in,
     turn_of,
@@ -182,7 +183,12 @@ class Planner:
         # New input drops the results of an unfinished step, which `earlier` has.
         has_results = not self.goes_back and any(task.result for task in state.tasks)
         kept = earlier if self.goes_back else self._without_what_was_refused(earlier)
-        if moves or has_results or kept is not earlier or _lacks_a_result(earlier):
+        # A graph that keeps plain dicts, for a provider's own client, must not be given messages.
+        is_langchain = self.messages and any(
+            isinstance(message, BaseMessage) for message in state.values["messages"]
+        )
+        is_changed = moves or has_results or kept is not earlier or _lacks_a_result(earlier)
+        if is_langchain and is_changed:
             merged: Any = add_messages(kept, new)
             whole = with_every_result(merged)
             if self._only_waits():
@@ -341,11 +347,7 @@ class Planner:
 
 
 def _messages_of(given: Any) -> list[BaseMessage]:
-    messages: Any = given.get("messages") if isinstance(given, dict) else None
-    try:
-        return convert_to_messages(messages if isinstance(messages, list) else [messages])
-    except (ValueError, NotImplementedError):  # such as an Overwrite; the reducer will judge it
-        return []
+    return as_messages(given.get("messages")) if isinstance(given, dict) else []
 
 
 def _last_calls(messages: list[Any]) -> list[Any]:

@@ -11,8 +11,8 @@ from contextlib import aclosing, closing
 from typing import Annotated, Any, TypedDict
 
 from langchain_core.language_models import GenericFakeChatModel
-from langchain_core.messages import AIMessage, convert_to_messages
-from langgraph._internal._config import ensure_config
+from langchain_core.messages import AIMessage
+from langgraph._internal._config import ensure_config, merge_configs
 from langgraph.errors import GraphInterrupt
 from langgraph.graph import START, StateGraph
 from langgraph.pregel._loop import PregelLoop
@@ -20,7 +20,7 @@ from langgraph.pregel._loop import PregelLoop
 from saver_sql import drive
 from tool_once import LEDGER, Ledger
 from turn_plan import SYNC, Planner, Policy, Run, Stored
-from turn_saver import HeldSaver, reply_in
+from turn_saver import HeldSaver, as_messages, reply_in
 
 _END = object()
 _running: set[asyncio.Task[None]] = set()  # the loop keeps only a weak reference to a task
@@ -36,6 +36,14 @@ def with_saver(graph: Any, saver: Any, kind: Any = None) -> Any:
     twin = object.__new__(kind or getattr(graph, "unwrapped", type(graph)))
     vars(twin).update(vars(graph), checkpointer=saver)
     return twin
+
+
+def under_the_lock(graph: Any, saver: HeldSaver) -> Any:
+    """A copy for a caller who holds the lease. Its tool calls are guarded too."""
+    held = with_saver(graph, saver)
+    settings = {LEDGER: Ledger(saver), "__pregel_durability": "sync"}
+    held.config = merge_configs(graph.config, {"configurable": settings})
+    return held
 
 
 def stream(
@@ -132,7 +140,7 @@ def _planner(graph: Any, policy: Policy, config: Any, is_async: bool, kw: Any) -
 
 
 def _is_pause(event: Any) -> bool:
-    data = event[-1] if isinstance(event, tuple) else event
+    data = event[-1] if isinstance(event, tuple) and event else event
     if isinstance(data, dict) and {"type", "ns", "data"} <= data.keys():  # version="v2"
         return bool(data.get("interrupts")) or _is_pause(data["data"])
     return isinstance(data, dict) and "__interrupt__" in data
@@ -147,15 +155,14 @@ def _replay(graph: Any, stored: Stored, arguments: dict[str, Any]) -> tuple[Any,
     """A graph that only repeats a stored reply or pause, so every stream mode has its own form."""
     is_dict = isinstance(stored.values, dict) and hasattr(graph, "builder")
     values = stored.values if is_dict else {"value": stored.values}
-    reply = reply_in(convert_to_messages((values.get("messages") or [])[-1:]))
+    reply = reply_in(as_messages(values.get("messages")))
 
     def repeat(state: Any) -> Any:
         if stored.is_paused:
             raise GraphInterrupt(stored.interrupts)
         if reply and reply.text:
-            GenericFakeChatModel(messages=iter([AIMessage(str(reply.text), id=reply.id)])).invoke(
-                ""
-            )
+            text = iter([AIMessage(str(reply.text), id=reply.id)])
+            GenericFakeChatModel(messages=text, cache=False).invoke("")  # to stream it in pieces
         return {"messages": values["messages"][-1:]} if values.get("messages") else values
 
     keys: Any = dict.fromkeys([*graph.stream_channels_list, *values], Any)

@@ -41,6 +41,14 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()
 
 
+def as_messages(value: Any) -> list[Any]:
+    """Empty for what LangChain cannot read as messages. A graph may keep anything there."""
+    try:
+        return convert_to_messages(value if isinstance(value, list) else [value])
+    except (ValueError, NotImplementedError):
+        return []
+
+
 def turn_of(messages: list[Any], position: int) -> list[Any]:
     """The question at that position, and all up to the next one."""
     later = takewhile(lambda message: message.type != "human", messages[position + 1 :])
@@ -297,9 +305,9 @@ class HeldSaver(GuardedSaver):
 
     async def _note_lost_questions(self, messages: Any) -> None:
         """A summary deletes a question and a filter rewrites one, and its retry may still come."""
-        if type(messages) is not list:
+        before, self.watched = self.watched, as_messages(messages) if type(messages) is list else []
+        if messages != [] and not self.watched:
             return
-        before, self.watched = self.watched, convert_to_messages(messages)
         now = {message.id: message.content for message in self.watched if message.type == "human"}
         for position, old in enumerate(before):
             if old.type == "human" and old.id and now.get(old.id) != old.content:

@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import httpx
@@ -16,8 +17,9 @@ from labsupport.snippet_files import read_all
 ROOT = Path(__file__).parents[2]
 SNIPPETS = read_all(ROOT)
 FOLDER = "src/shop/memory"
-BOTS = ["session_bot", "redis_bot", "graph_bot", "one_turn", "tool_pairs", "approvals"]
-SINGLE_FILES = [*BOTS, "session_lock", "token_budget", "memory_check", "whole_summary", "handoff"]
+BOTS = ["session_bot", "redis_bot", "graph_bot"]
+SINGLE_FILES = [*BOTS, "session_lock", "token_budget", "memory_check"]
+PARTS = ["one_turn", "agent_memory", "tool_pairs", "approvals", "whole_summary", "handoff"]
 
 
 @pytest.fixture(scope="module")
@@ -84,9 +86,20 @@ def test_a_single_file_runs_its_call_when_pasted_alone(
     run = subprocess.run([python, "-c", snippet.call], cwd=tmp_path, capture_output=True)
     assert (run.returncode, run.stderr) == (0, b"")
     if name in BOTS:
-        assert model.prompts, "The call never reached the model."
-    if name.endswith("_bot"):
         assert "4417" in model.prompts[1].text and b"4417" in run.stdout
+
+
+@pytest.mark.installs
+@pytest.mark.parametrize("name", PARTS)
+def test_a_part_of_the_fix_runs_the_call_that_its_command_prints(name, copied, model, monkeypatch):
+    folder, python, output = copied(name)
+    call = textwrap.dedent(re.search(r"(?s)works:\n(.*)\nThe docstring", output)[1])
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    run = subprocess.run([python, "-c", call], cwd=folder / "src", capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "") and "4417" in model.prompts[-1].text
+    if name == "approvals":
+        paid_once = ["Refund order 4417?", "Paid back order 4417.", "It is refunded."]
+        assert run.stdout.splitlines() == paid_once
 
 
 @pytest.mark.installs

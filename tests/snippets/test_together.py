@@ -1,8 +1,10 @@
 """All the parts in one agent, and the two lines on a deepagents agent."""
 
+import json
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 from uuid import uuid4
 
 import pytest
@@ -88,6 +90,33 @@ def test_200_turns_with_dead_tools_approvals_handoffs_summaries_and_retries(
     assert sum(prompt.messages[-1].text.startswith("The supervisor") for prompt in answers) == 10
     assert all("4417" in prompt.text and prompt.tokens <= BUDGET for prompt in answers)
     assert said[0] not in answers[-1].text and len(answers) < len(strict.prompts)
+
+
+TWO_LINES = """
+import sqlite3, one_turn
+from agent_memory import memory
+from langchain.agents import create_agent
+from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.sqlite import SqliteSaver
+
+def track_parcel(order: str) -> str:
+    "Find a parcel."
+    raise TimeoutError
+
+model, saver = ChatOpenAI(), SqliteSaver(sqlite3.connect("bot.db", check_same_thread=False))
+agent = create_agent(model, [track_parcel], middleware=[*memory(model)], checkpointer=saver)
+agent = one_turn.wrap(agent)
+"""
+
+
+def test_the_checker_passes_a_stock_agent_with_the_two_lines(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(one_turn.__file__).parent))
+    (tmp_path / "bot.py").write_text(TWO_LINES)
+    options = ["--tool", "track_parcel", "--context-tokens", "16000", "--timeout", "180", "--json"]
+    command = [sys.executable, "-m", "labsupport", "diagnose", "bot.py", *options]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    checks = json.loads(run.stdout)["checks"]
+    assert [check["name"] for check in checks if check["status"] != "pass"] == ["users"], checks
 
 
 DEEP = """

@@ -12,7 +12,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
 import one_turn
-from graph_shop import PATIENCE, on, on_both, open_shop  # noqa: F401
+from graph_shop import ANA, PATIENCE, on, on_both, open_shop  # noqa: F401
 from small_graphs import round_one_node
 
 pytestmark = pytest.mark.asyncio
@@ -91,6 +91,15 @@ async def test_a_retry_policy_of_your_own_runs_the_call_again_with_the_same_key(
     shop.graph = create_agent(shop.model, [bank.pay], middleware=[retries], checkpointer=shop.saver)
     await shop.say("Use pay")
     assert "Paid." in await shop.texts() and bank.keys == bank.keys[:1] * 2
+
+
+@on_both
+async def test_a_call_that_ran_under_alocked_is_not_run_again(shop):
+    shop.broken = {"stock"}
+    with pytest.raises(RuntimeError, match="stock is down"):
+        async with one_turn.alocked(shop.graph, "ana") as held:
+            await held.ainvoke({"messages": ["Use stock"]}, ANA)
+    assert (await shop.say("Use stock")).text == "Reply to Use stock" and shop.runs == {"stock": 1}
 
 
 async def test_outside_a_turn_a_tool_runs_as_it_did():

@@ -1,9 +1,10 @@
 """one_turn.wrap() keeps LangGraph's own API, and adds the lock, safe retries and repairs."""
 
 import asyncio
+import operator
 import re
-from contextlib import aclosing
-from typing import TypedDict
+from contextlib import aclosing, suppress
+from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents import create_agent
@@ -13,6 +14,7 @@ from langchain.agents.middleware import (
     PIIMiddleware,
     SummarizationMiddleware,
 )
+from langchain_core.caches import InMemoryCache
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
@@ -373,6 +375,47 @@ async def test_graphs_without_messages_and_the_functional_api_get_the_lock(shop)
     total = one_turn.wrap(total)
     assert total.invoke(2, ANA)["__interrupt__"]
     assert [total.invoke(Command(resume=3), ANA) for _ in range(2)] == [6, 6]
+
+
+@on("sqlite")
+@pytest.mark.parametrize("reply", [{"role": "assistant", "content": "Hi"}, {"by": "a node"}])
+async def test_a_graph_that_keeps_plain_dicts_keeps_them_past_a_failure(shop, reply):
+    class Dicts(TypedDict):
+        messages: Annotated[list, operator.add]
+
+    def fails(state):
+        if state["messages"][-1]["content"] == "fail":
+            raise TimeoutError
+
+    builder = StateGraph(Dicts).add_node(fails).add_node("says", lambda _: {"messages": [reply]})
+    graph = one_turn.wrap(
+        builder.add_edge(START, "says").add_edge(START, "fails").compile(shop.saver)
+    )
+    asked = [{"role": "user", "content": text, "id": text} for text in ("first", "fail", "last")]
+    for question in asked:
+        with suppress(TimeoutError):
+            graph.invoke({"messages": [question]}, ANA)
+    assert graph.get_state(ANA).values["messages"] == [asked[0], reply, *asked[1:], reply]
+
+
+@on("sqlite")
+async def test_a_cache_of_model_replies_gives_no_one_anothers_stored_reply(wrapped, monkeypatch):
+    monkeypatch.setattr("langchain_core.globals._llm_cache", InMemoryCache())
+    for name in ("ana", "ben"):
+        config = {"configurable": {"thread_id": name}}
+        await run(wrapped, ask(name, "1"), config)
+        chunks = await streamed(wrapped, ask(name, "1"), config, stream_mode="messages")
+        assert "".join(chunk.text for chunk, _ in chunks) == f"Reply to {name}"
+
+
+@on("sqlite")
+@pytest.mark.filterwarnings("ignore:.*version="v3".* is deprecated")
+async def test_stream_events_takes_a_turn_and_its_retry(wrapped):
+    for _ in range(2):
+        events = wrapped.graph.stream_events(ask("first", "1"), ANA, version="v3")
+        assert "".join(str(message.text) for message in events.messages) == "Reply to first"
+        assert last(events.output) == "Reply to first"
+    assert len(wrapped.endpoint.prompts) == 1
 
 
 @on_both
