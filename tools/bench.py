@@ -136,13 +136,12 @@ def turn() -> Iterator[Figure]:
 def diagnose() -> Iterator[Figure]:
     source = (NOTEBOOKS.parent / "snippets" / "agent.py").read_text(encoding="utf-8")
     with saved(ASSISTANT) as broken, saved(source) as correct:
-        for label, bot, options, target in (
-            ("The usual eight: lesson 00's bot", broken, [], 4),
-            ("The usual eight: agent.py", correct, [], 2.5),
-            ("--all: agent.py", correct, ["--all"], 5),
+        for label, bot, target in (
+            ("A diagnosis: lesson 00's bot", broken, 4),
+            ("A diagnosis: agent.py", correct, 5),
         ):
             file = bot.file if bot is broken else bot.path[0] / "agent.py"
-            command = [sys.executable, "-m", "labsupport", "diagnose", str(file), *options]
+            command = [sys.executable, "-m", "labsupport", "diagnose", str(file)]
 
             def run(command: list[str] = command) -> None:
                 assert subprocess.run(command, capture_output=True).returncode in (0, 1)
