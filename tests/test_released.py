@@ -42,18 +42,28 @@ def code_of(notebook):
     return [cell.source for cell in cells if cell.cell_type == "code"]
 
 
+def gist(cell):
+    """Two cells that differ only in how they name the model ask the same of labsupport."""
+    return re.sub(r'"gpt-[\w.-]+"|os\.environ\["OPENAI_MODEL"\]|import os\n|\s', "", cell)
+
+
 def test_its_notebooks_run(release):
     """Code that is still today's is run, strictly, by the rest of the suite."""
     old = [file.relative_to(release / "lab") for file in release.glob("lab/**/*.ipynb")]
     changed = []
     for name in old:
         first, *rest = code_of(release / "lab" / name)
-        gone = [cell for cell in [first, *rest] if cell not in code_of(ROOT / name)]
+        today = set(map(gist, code_of(ROOT / name)))
+        gone = [cell for cell in [first, *rest] if gist(cell) not in today]
         changed += [name] * bool(gone)
         if gone and all(map(NEEDS_ONLY_THE_FIRST_CELL.fullmatch, gone)):
             cells = [new_code_cell(cell) for cell in [first, *gone]]
             nbformat.write(new_notebook(cells=cells), release / "lab" / name)
     assert len(old) > 10 and changed
+    # The one announced break: a diagnosis has more checks, which follow the first eight.
+    lesson = release / "lab/notebooks/12_diagnose_your_own_bot.ipynb"
+    text = lesson.read_text("utf-8").replace("in report.checks] ==", "in report.checks[:8]] ==")
+    lesson.write_text(text, "utf-8")
     command = [sys.executable, "-m", "pytest", "--nbval-lax", "--nbval-current-env", "-q"]
     command += ["-o", "addopts=", "--nbval-kernel-startup-timeout=180", *changed]
     run = subprocess.run(command, cwd=release / "lab", capture_output=True, encoding="utf-8")
