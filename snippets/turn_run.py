@@ -126,7 +126,7 @@ class _NoWrite:
         return iter(())
 
 
-PregelLoop._put_checkpoint_fut = _NoWrite()  # type: ignore[attr-defined]
+PregelLoop._put_checkpoint_fut = _NoWrite()  # type: ignore[assignment]
 
 
 def _planner(graph: Any, policy: Policy, config: Any, is_async: bool, kw: Any) -> Planner:

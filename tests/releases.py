@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-RELEASES = ["e225be8"]
+RELEASES = ["e225be8", "cffee4a"]
 
 
 def extract(release, folder):

@@ -26,7 +26,7 @@ import strict_model
 from fault_bots import APPROVE, STOP, WAITING
 from labsupport.environment import bot_environment
 from labsupport.model import Endpoint, ModelError, Prompt, Reply
-from tripwire import AFTER_MODEL, AFTER_SAVE, BEFORE_MODEL
+from tripwire import AFTER_MODEL, AFTER_SAVE, AT_THE_END, BEFORE_MODEL
 
 PATIENCE = 240.0
 SESSION = "order-desk"
@@ -104,7 +104,6 @@ class Trial:
         self.on_redis = self.url.startswith("redis")
         self.answered: list[str] = []
         self.errors: list[str] = []
-        self.kill_points: list[tuple[str, str | int]] = []
         self.model_is_down, self.model_seconds = False, 0.0
         self._running = ExitStack()
         self.model = self._running.enter_context(Endpoint(self._respond))
@@ -348,19 +347,22 @@ def killed_at_random(trial: Trial, kills: int = 100, until_harm: bool = False) -
 
     survivor, counts, chance = trial.replica(), Payments(), random.Random(21)
     steps = {"Use refund": WAITING, APPROVE: "Reply to Use refund"}
-    # A kill past a request's last command falls between its save and its answer.
-    commands = {"Use refund": 20, APPROVE: 48} if trial.server else {"Use refund": 38, APPROVE: 78}
+    trip: Any
+    commands: dict[str, int] = {}  # of each request, as the first kills count them
     for number in range(kills):
         session = f"refund-{number}"
-        [fatal] = chance.choices(list(commands), list(commands.values()))
-        trip = chance.randint(1, commands[fatal]), signal.SIGKILL
+        if number < len(steps):
+            fatal, trip = list(steps)[number], (AT_THE_END, signal.SIGKILL)
+        else:  # one past the last command falls between the save and the answer
+            [fatal] = chance.choices(list(commands), list(commands.values()))
+            trip = chance.randint(1, commands[fatal] + 1), signal.SIGKILL
         victim = trial.replica(trip, COUNT_FROM_THE_START="1")
         is_right = survivor.say("first", session=session) == ("ok", "Reply to first")
         for text, reply in steps.items():
             if text == fatal:
                 status, point = victim.say(text, session=session)
                 assert status == "tripped", point
-                trial.kill_points.append((text, point))
+                commands.setdefault(text, point)
                 victim.kill()
             is_right &= survivor.say(text, session=session) == ("ok", reply)
         stored = [*filter(None, survivor.stored(session))]

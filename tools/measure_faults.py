@@ -1,12 +1,14 @@
 """Print the figures of docs/faults.md: `python tools/measure_faults.py [BOT ...]`.
 
-It needs redis-server and PostgreSQL, and takes some minutes.
+It needs redis-server, PostgreSQL and PgBouncer, and takes some minutes.
 """
 
 import sys
 import tempfile
 from collections.abc import Callable
+from dataclasses import astuple
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ import redis
 import faults
 from faults import Tally, Trial
 from labsupport.stores import PostgresServer, RedisServer
+from pooler import PgBouncer
 
 ROWS = [
     ("`one_turn.py`, SQLite", "own_graph", "sqlite"),
@@ -95,6 +98,10 @@ COLUMNS: dict[str, Callable[[Trial], str]] = {
 }
 
 
+def payments(trial: Trial) -> str:
+    return " | ".join(map(str, astuple(faults.killed_at_random(trial))))
+
+
 def cell(bot: str, server: Any, measure: Callable[[Trial], str]) -> str:
     with tempfile.TemporaryDirectory() as folder, Trial(bot, Path(folder), server) as trial:
         return measure(trial)
@@ -121,6 +128,13 @@ def main(bots: list[str]) -> None:
             if bot in bots or not bots:
                 cells = [cell(bot, servers[store], measure) for measure in COLUMNS.values()]
                 row(" | ".join([label, *cells]), "|")
+        with PgBouncer(on_postgres) as pooler:
+            stores = {"SQLite": None, "PostgreSQL": on_postgres, "PgBouncer": pooler}
+            print("| Helpdesk | Paid once | Told unknown | Paid twice | Wrong | Size |")
+            for bot, (name, server) in product(["helpdesk", "stock_helpdesk"], stores.items()):
+                if bot in bots or not bots:
+                    size = "" if server is pooler else cell(bot, server, growth)
+                    row(f"{bot}, {name} | {cell(bot, server, payments)} | {size} |")
     for append_only in (False, True):
         print(f"Redis, {append_only=}: {kept_after_a_crash(append_only)} of 200 kept after a kill")
 

@@ -8,6 +8,7 @@ from signal import raise_signal
 from typing import Any
 
 BEFORE_MODEL, AFTER_MODEL, AFTER_SAVE = "before the model", "after the model", "after the save"
+AT_THE_END = "after the save, and say how many commands that took"
 
 
 class Tripwire:
@@ -60,7 +61,7 @@ class Tripwire:
     def reach(self, point: str | int) -> None:
         if point in (self._point, AFTER_SAVE) and not self._tripped:
             self._tripped = True
-            self._parent.send(("tripped", point))
+            self._parent.send(("tripped", self._commands if self._point == AT_THE_END else point))
             raise_signal(self._signal)  # to this thread, which os.kill would let run on
 
     def start_counting(self) -> None:

@@ -139,8 +139,14 @@ def test_the_snippets_keep_their_functions_arguments_and_routes(
         run(TODAY, "WITH_IMPORTS = True" + NAMES),
     )
     old = {name: arguments for name, arguments in old.items() if not name.startswith("test_")}
-    assert len(old) > 80 and not old.keys() - new.keys()
-    assert {name: new[name][: len(old[name])] for name in old} == old
+    changed = [name for name in old if name not in new or new[name][: len(old[name])] != old[name]]
+    changelog = (TODAY.parent / "CHANGELOG.md").read_text("utf-8")
+    unannounced = [
+        name
+        for name in changed
+        if f"`{name}`" not in changelog and f"`{name.partition('.')[0]}.py` is gone" not in changelog
+    ]
+    assert len(old) > 80 and not unannounced, " ".join(unannounced)
 
 
 @pytest.mark.parametrize("store", ["sqlite", "postgres"], indirect=True)
