@@ -409,7 +409,7 @@ async def test_a_cache_of_model_replies_gives_no_one_anothers_stored_reply(wrapp
 
 
 @on("sqlite")
-@pytest.mark.filterwarnings("ignore:.*version="v3".* is deprecated")
+@pytest.mark.filterwarnings("ignore:.*v3.* is deprecated")
 async def test_stream_events_takes_a_turn_and_its_retry(wrapped):
     for _ in range(2):
         events = wrapped.graph.stream_events(ask("first", "1"), ANA, version="v3")
