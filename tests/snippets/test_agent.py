@@ -105,7 +105,8 @@ def test_turns_go_through_a_pooler(bot, pgbouncer, monkeypatch):
     monkeypatch.setenv("DATABASE_URL", pgbouncer)
     monkeypatch.setenv("TURN_WAIT_SECONDS", "5")
     with ThreadPoolExecutor(8) as threads:
-        list(threads.map(lambda n: bot.plain.chat(f"s{n % 8}", f"Turn {n}."), range(24)))
+        for _ in range(3):  # a connection that is opened anew meets the last one's statements
+            list(threads.map(lambda n: bot.plain.chat(f"s{n}", "Hello."), range(8)))
     assert [len(bot.plain.stored(f"s{n}")) for n in range(8)] == [6] * 8
 
 

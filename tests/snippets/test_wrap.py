@@ -134,7 +134,6 @@ async def test_regenerate_and_edit_find_each_turn_also_from_before(shop, under):
         else:
             async with one_turn.alocked(stock, "ana") as held:
                 await held.ainvoke(ask(text, text), ANA)
-    shop.graph = one_turn.wrap(stock)
     states = await history(shop)
     before_the_reply = next(state for state in states if state.next == ("model",))
     again = await run(shop, None, before_the_reply.config)
