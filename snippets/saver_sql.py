@@ -2,7 +2,7 @@
 
 Work on it is written once, as coroutines. An async checkpointer runs them on its event loop, and
 a sync one on a thread of its own, so a caller that is cancelled never breaks off a statement.
-Nothing is kept in a PostgreSQL session, not even a prepared statement, so any pooler will do.
+Behind a pooler, nothing is kept in a PostgreSQL session, not even a prepared statement.
 
 Needs: pip install langgraph
 """
@@ -70,13 +70,19 @@ class Database:
         self.loop, self.owner = getattr(saver, "loop", None), _owner(saver)
         self.worker = futures.ThreadPoolExecutor(1, "one_turn")
 
-    def submit(self, work: Work) -> futures.Future[Any]:
+    def submit(self, work: Work) -> Any:
+        """A future, of asyncio's kind on the checkpointer's own loop."""
+        if self.is_on_its_loop():
+            return asyncio.create_task(work)
         if self.loop:
             return asyncio.run_coroutine_threadsafe(work, self.loop)
         return self.worker.submit(drive, work)
 
+    def is_on_its_loop(self) -> bool:
+        return self.loop is not None and self.loop is asyncio._get_running_loop()
+
     def refuse_to_block_its_loop(self) -> None:
-        if self.loop and self.loop is asyncio._get_running_loop():
+        if self.is_on_its_loop():
             raise Unsupported("An async checkpointer needs the async calls, such as ainvoke().")
 
     async def ask(self, statement: str, *values: object) -> list[list[Any]]:
@@ -173,7 +179,8 @@ class Postgres(Database):
         # A stock saver sends one statement at a time too, also on a pool.
         own_lock = asyncio.Lock() if self.loop else threading.Lock()
         self.lock = own_lock if self.is_pool else saver.lock
-        self.settings: list[Any] | None = None  # to give a connection's successor
+        self.settings: dict[str, str] | None = None  # to give a connection's successor
+        self.is_direct = False
 
     async def send(self, statements: list[Statement], fence: Statement | None = None) -> list[Any]:
         if fence:  # dividing by zero ends the transaction on the server, with no round trip
@@ -185,11 +192,15 @@ class Postgres(Database):
             while True:
                 connection = await (done(self.source.getconn()) if self.is_pool else self._single())
                 try:
+                    if self.settings is None:
+                        await self._learn_about(connection)
                     return await self._rows(connection, statements)
                 except connection.Error as error:
                     if error.sqlstate == "22012":
                         raise LeaseLost(LOST) from None
-                    if not connection.broken or not (tries := tries - 1):
+                    if self.is_direct and error.sqlstate in ("26000", "42P05"):
+                        self.is_direct = False  # something else changes this session's statements
+                    elif not connection.broken or not (tries := tries - 1):
                         raise
                 finally:
                     if self.is_pool:
@@ -229,14 +240,17 @@ class Postgres(Database):
             new = await done(type(old).connect(old.info.dsn, **login))
             weakref.finalize(self, new.pgconn.finish)
             restore = "SELECT set_config(%s, %s, false) WHERE current_setting(%s) <> %s"
-            for setting in self.settings or []:
-                await self._rows(new, [(restore, [*setting.values()] * 2)])
+            for setting in (self.settings or {}).items():
+                await self._rows(new, [(restore, setting * 2)])
             self.source = new
-        elif self.settings is None:
-            self.settings = []
-            query = "SELECT name, current_setting(name) FROM unnest(%s::text[]) AS name"
-            self.settings = await self._rows(old, [(query, [["search_path", "role"]])])
         return self.source
+
+    async def _learn_about(self, connection: Any) -> None:
+        query = """SELECT pg_backend_pid() AS pid,
+            current_setting('search_path') AS search_path, current_setting('role') AS role"""
+        [found] = await self._rows(connection, [(query, ())])
+        # A pooler makes up the process id that it tells its client.
+        self.is_direct, self.settings = found.pop("pid") == connection.info.backend_pid, found
 
     async def _rows(self, connection: Any, statements: list[Statement]) -> list[Any]:
         from psycopg.rows import dict_row
@@ -244,10 +258,17 @@ class Postgres(Database):
         if not connection.autocommit:
             raise Unsupported("Open the checkpointer's connections with autocommit=True.")
         cursor = connection.cursor(binary=True, row_factory=dict_row)
-        # The statements of a pipeline are one transaction.
-        async with entered(connection.pipeline() if statements[1:] else nullcontext()):
-            for statement, values in statements:
-                await done(cursor.execute(statement, values, prepare=False))
+        own, connection.prepare_threshold = (
+            connection.prepare_threshold,
+            2 if self.is_direct else None,
+        )
+        try:
+            # The statements of a pipeline are one transaction.
+            async with entered(connection.pipeline() if statements[1:] else nullcontext()):
+                for statement, values in statements:
+                    await done(cursor.execute(statement, values))
+        finally:
+            connection.prepare_threshold = own
         return list(await done(cursor.fetchall())) if cursor.description else []
 
 

@@ -100,7 +100,7 @@ class Planner:
             raise Unsupported(CLOCK)
         if ahead > 0:
             await saver.lease.pause(ahead)
-        self.metadata = state.metadata or {}
+        saver.may_have_calls, self.metadata = bool(state.tasks), state.metadata or {}
         self.decisions = [value for _, name, value in self.writes if name == DECISION]
         self.messages = _messages_of(state.values)
         self.is_at_a_breakpoint = await self._is_at_a_breakpoint()

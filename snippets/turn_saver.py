@@ -21,6 +21,7 @@ from langchain_core.messages import BaseMessage, convert_to_messages
 from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.serde.types import ERROR, RESUME, TASKS
+from langgraph.constants import START
 
 from saver_sql import LOST, LeaseLost, Statement, Unsupported, Work, database_of, drive
 from tool_pairs import with_every_result
@@ -187,7 +188,8 @@ class HeldSaver(GuardedSaver):
         self.has_deltas = any(isinstance(kind, DeltaChannel) for kind in graph.channels.values())
         graph._apply_checkpointer_allowlist(self)  # the plan reads before LangGraph would do this
         self.keeps = keeps
-        self.has_saved = self.is_finished = self.repairs_subgraphs = False
+        self.has_saved = self.is_finished = self.repairs_subgraphs = self.may_have_calls = False
+        self.unsaved: Any = None
         self.newest: Any = None  # what the plan read, so that the run need not read it again
         self.watched: list[Any] = []  # a question that leaves these, or changes, gets a note
         self.namespaces = {""}  # of the graph, and of each subgraph that has checkpoints
@@ -227,6 +229,17 @@ class HeldSaver(GuardedSaver):
     notes, anotes = _twins("notes")
     add_note, aadd_note = _twins("add_note")
 
+    @property
+    def prunes(self) -> bool:
+        return not (self.keeps or self.has_deltas)
+
+    def _skips_the_input(self, config: Any) -> bool:
+        """Its checkpoint would only be deleted, and with no router the next one follows at once."""
+        builder = getattr(self.graph, "builder", None)
+        return (
+            self.prunes and _is_root(config) and bool(builder and not builder.branches.get(START))
+        )
+
     def _fence(self) -> Statement:
         if not self.lease.is_held:  # a tool can run on in its thread after the turn was stopped
             raise LeaseLost(LOST)
@@ -256,6 +269,12 @@ class HeldSaver(GuardedSaver):
         if checkpoint["id"] < (config["configurable"].get("checkpoint_id") or ""):
             raise Unsupported(CLOCK)
         self.newest, self.has_deltas = None, self.has_deltas or DELTAS in metadata
+        if _is_root(config) and self.unsaved:
+            (config, earlier), self.unsaved = self.unsaved, None
+            versions = earlier | versions
+        elif self._skips_the_input(config) and START in checkpoint["channel_values"]:
+            self.unsaved = config, versions
+            return config
         ends_a_step = _is_root(config) and metadata.get("source") == "loop"
         if ends_a_step and self.watched and "messages" in versions:
             await self._note_lost_questions(checkpoint["channel_values"].get("messages"))
@@ -268,6 +287,8 @@ class HeldSaver(GuardedSaver):
         return saved
 
     async def _put_writes(self, config: Any, writes: Any, task_id: str, task_path: str) -> None:
+        if task_path.endswith(START) and self._skips_the_input(config):
+            return
         # LangGraph would keep the answer that made a node fail, and pass over each later one.
         if any(channel == ERROR for channel, _ in writes):
             writes = [write for write in writes if write[0] != RESUME]
@@ -294,6 +315,7 @@ class HeldSaver(GuardedSaver):
         stored, name = self.serde.dumps_typed(note), str(uuid4())
         if space == REQUESTS:
             self.marks[HAS_NOTES] = True
+        self.may_have_calls |= space == CALLS
         if not database.has_sql:
             self.inner.writes[place][name, 0] = name, "note", stored, ""
             return
@@ -318,13 +340,13 @@ class HeldSaver(GuardedSaver):
         database, statements = self.database, list[Statement]()
         if not (database.has_sql and self.has_saved):
             return []
-        prunes = not (self.keeps or self.has_deltas)
-        if self.is_finished:  # a noted result may hold what a middleware keeps out of the record
+        # A noted result may hold what a middleware keeps out of the record.
+        if self.is_finished and self.may_have_calls:
             notes = (
                 f"DELETE FROM {database.writes} WHERE thread_id = %s AND checkpoint_ns IN (%s, %s)"
             )
-            statements.append((notes, [self.thread_id, RESULTS, CALLS if prunes else RESULTS]))
-        if prunes:
+            statements.append((notes, [self.thread_id, RESULTS, CALLS if self.prunes else RESULTS]))
+        if self.prunes:
             # Only our own, and only those that a later one continues: a dead branch is evidence.
             ours = (
                 f"{database.metadata('one_turn')} IS NOT NULL AND {database.metadata(KEEP)} IS NULL"

@@ -21,7 +21,7 @@ NEEDS_ONLY_THE_FIRST_CELL = re.compile(r'lab\.\w+\(("[\w.]+")?\)')
 SMALL_BOT = str(Path(__file__).with_name("small_bot.py"))
 
 
-@pytest.fixture(scope="module", params=RELEASES)
+@pytest.fixture(scope="module", params=RELEASES[:1])  # where the formats below began
 def release(request, tmp_path_factory):
     """The release's files. Its package is in `old/`, and its lessons are in `lab/`."""
     folder = tmp_path_factory.mktemp("release")

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import bench_audit
+import bench_cache
 import bench_hybrid
 import bench_jupyter
 import bench_service
@@ -212,8 +213,15 @@ def service() -> Iterator[Figure]:
     ):
         pairs = [(run["service"].seconds, run[baseline].seconds) for run in runs]
         yield Figure(f"500 sessions: {what}", target, pairs)
+    pairs = [(run["wrap"].seconds, run["stock"].seconds) for run in runs]
+    yield Figure("500 sessions: wrap() on the stock saver", None, pairs)
     most = max(run["service"].connections for run in runs)
     yield Figure("Connections of service.py, at most", 1, [(most, 5)], "connections")
+
+
+def cache() -> Iterator[Figure]:
+    share = bench_cache.repeated_share().of_all_prompts
+    yield Figure("Tokens that no cache has, in 200 turns", 0.1, [(1 - share, 1)], "of all")
 
 
 def hybrid() -> Iterator[Figure]:
@@ -231,7 +239,7 @@ def start() -> Iterator[Figure]:
 
 
 if __name__ == "__main__":
-    runs = restart, turn, diagnose, grade, growth, service, hybrid, audit, start
+    runs = restart, turn, diagnose, grade, growth, service, cache, hybrid, audit, start
     known = {run.__name__: run for run in runs}
     parser = argparse.ArgumentParser(prog="start.py bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(known)}, or memory")

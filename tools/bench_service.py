@@ -27,7 +27,7 @@ from labsupport.stores import PostgresServer
 TOOLS = Path(__file__).resolve().parent
 SESSIONS, MODEL_SECONDS, POOL = 500, 1, 20
 STOCK = ["--factory", "bench_service:stock_app"]
-APPS = {"service": ["service:app"], "stock": STOCK, "exit": STOCK}
+APPS = {"service": ["service:app"], "stock": STOCK, "exit": STOCK, "wrap": STOCK}
 CONNECTIONS = """SELECT count(*) - 1 FROM pg_stat_activity
     WHERE datname = current_database() AND backend_type = 'client backend'"""
 
@@ -55,6 +55,7 @@ def _app(name: str, model: Endpoint, url: str) -> Iterator[Callable[[], Crowd]]:
     environment = bot_environment(model.url, "", url) | {
         "PYTHONPATH": os.pathsep.join([str(TOOLS), str(TOOLS.parent / "snippets")]),
         "SERVICE_SECRET": "for this benchmark",
+        "WRAP": "yes" * (name == "wrap"),
         "DURABILITY": "exit" if name == "exit" else "async",
     }
     options: dict[str, Any] = {"env": environment, "text": True}
@@ -95,11 +96,12 @@ def _crowd(port: int, tokens: list[str], url: str) -> Crowd:
 
 
 def stock_app() -> Any:
-    """The baseline: the same agent, login and route, with no lock."""
+    """The baseline: the same agent, login and route, with no lock unless WRAP is set."""
     from fastapi import FastAPI
     from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
     from psycopg_pool import AsyncConnectionPool
 
+    import one_turn
     from agent import agent
     from service import Customer, Text
 
@@ -110,6 +112,7 @@ def stock_app() -> Any:
         async with pool:
             agent.checkpointer = AsyncPostgresSaver(pool)
             await agent.checkpointer.setup()
+            app.state.agent = one_turn.wrap(agent) if os.environ["WRAP"] else agent
             yield
 
     app = FastAPI(lifespan=with_a_pool)
@@ -117,7 +120,7 @@ def stock_app() -> Any:
     @app.post("/conversations/{conversation}")
     async def take_turn(customer: Customer, conversation: str, text: Text) -> dict[str, str]:
         config = {"configurable": {"thread_id": f"{customer}/{conversation}"}}
-        state = await agent.ainvoke(
+        state = await app.state.agent.ainvoke(
             {"messages": [text]}, config, durability=os.environ["DURABILITY"]
         )
         return {"reply": state["messages"][-1].text}

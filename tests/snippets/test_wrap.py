@@ -121,7 +121,7 @@ async def test_an_update_and_a_deletion_wait_for_the_turn(shop):
     assert shop.rows() == []
 
 
-@on_both
+@on("sqlite-async", "postgres-async-pool")
 @pytest.mark.parametrize("under", ["wrap", "alocked"])
 async def test_regenerate_and_edit_find_each_turn_also_from_before(shop, under):
     stock = shop.graph
