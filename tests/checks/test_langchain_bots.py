@@ -92,7 +92,7 @@ from langchain.memory import ConversationSummaryBufferMemory
 from langchain_openai import ChatOpenAI
 
 assert not list(importlib.metadata.distributions(name="fakeredis")), "not its own environment"
-llm = ChatOpenAI(model="gpt-5.4-mini")
+llm = ChatOpenAI(model="gpt-4o-mini")  # LangChain 0.2 can count tokens for no newer model
 summary = ConversationSummaryBufferMemory(llm=llm, max_token_limit=200)
 chain = ConversationChain(llm=llm, memory=summary)
 

@@ -144,7 +144,8 @@ def test_the_snippets_keep_their_functions_arguments_and_routes(
     unannounced = [
         name
         for name in changed
-        if f"`{name}`" not in changelog and f"`{name.partition('.')[0]}.py` is gone" not in changelog
+        if f"`{name}`" not in changelog
+        and f"`{name.partition('.')[0]}.py` is gone" not in changelog
     ]
     assert len(old) > 80 and not unannounced, " ".join(unannounced)
 
