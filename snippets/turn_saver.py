@@ -20,7 +20,7 @@ from uuid import uuid4
 from langchain_core.messages import BaseMessage, convert_to_messages
 from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.checkpoint.serde.types import ERROR, RESUME, TASKS
+from langgraph.checkpoint.serde.types import ERROR, INTERRUPT, RESUME, TASKS
 from langgraph.constants import START
 
 from saver_sql import LOST, LeaseLost, Statement, Unsupported, Work, database_of, drive
@@ -233,8 +233,8 @@ class HeldSaver(GuardedSaver):
     def prunes(self) -> bool:
         return not (self.keeps or self.has_deltas)
 
-    def _skips_the_input(self, config: Any) -> bool:
-        """Its checkpoint would only be deleted, and with no router the next one follows at once."""
+    def _writes_little(self, config: Any) -> bool:
+        """What would only be deleted is not written, unless a router can fail before any save."""
         builder = getattr(self.graph, "builder", None)
         return (
             self.prunes and _is_root(config) and bool(builder and not builder.branches.get(START))
@@ -272,7 +272,7 @@ class HeldSaver(GuardedSaver):
         if _is_root(config) and self.unsaved:
             (config, earlier), self.unsaved = self.unsaved, None
             versions = earlier | versions
-        elif self._skips_the_input(config) and START in checkpoint["channel_values"]:
+        elif self._writes_little(config) and START in checkpoint["channel_values"]:
             self.unsaved = config, versions
             return config
         ends_a_step = _is_root(config) and metadata.get("source") == "loop"
@@ -287,10 +287,15 @@ class HeldSaver(GuardedSaver):
         return saved
 
     async def _put_writes(self, config: Any, writes: Any, task_id: str, task_path: str) -> None:
-        if task_path.endswith(START) and self._skips_the_input(config):
+        node, channels = task_path.rpartition(" ")[2], {channel for channel, _ in writes}
+        # The checkpoint that follows replaces these writes, and a model may safely be asked again.
+        is_needless = node == START or (
+            node == "model" and channels.isdisjoint({ERROR, INTERRUPT, RESUME})
+        )
+        if is_needless and self._writes_little(config):
             return
         # LangGraph would keep the answer that made a node fail, and pass over each later one.
-        if any(channel == ERROR for channel, _ in writes):
+        if ERROR in channels:
             writes = [write for write in writes if write[0] != RESUME]
         self.newest = None
         await self.write("put_writes", config, writes, task_id, task_path)

@@ -114,12 +114,15 @@ class Trial:
         time.sleep(self.model_seconds)
         if prompt.tools:
             return strict_model.respond(prompt)
+        if prompt.text.startswith("Summarise"):  # as long as memory() allows
+            return Reply("kettle " * 400)
         return Reply(f"Reply to {prompt.messages[-1].text}")
 
     def replica(self, trip: Any = None, **settings: str) -> Replica:
         environment = bot_environment(self.model.url, self.url, self.url) | {
             "HISTORY_STORE": "redis" if self.on_redis else "sql",
             "BANK": str(self.folder.with_name("bank.db")),
+            "LANGCHAIN_OPENAI_TCP_KEEPALIVE": "0",  # or each replica logs a notice
             "SERVICE_SECRET": "for this trial",
             "TURN_WAIT_SECONDS": "180",
             "TURN_LEASE_SECONDS": "180",
