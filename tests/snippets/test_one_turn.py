@@ -27,6 +27,7 @@ from graph_shop import (
     ANA,
     PATIENCE,
     POSTGRES,
+    SQLITE,
     everywhere,
     on,
     on_both,
@@ -195,7 +196,7 @@ async def test_a_retry_that_a_later_turn_overtook_is_answered_at_the_end(shop):
     assert await shop.texts() == turns("meanwhile") + tool_turn and shop.runs == {"stock": 1}
 
 
-@everywhere
+@on(*SQLITE, *POSTGRES)  # the stock saver makes the gap, and loses writes behind a pooler
 async def test_a_call_with_no_result_is_repaired_and_its_finished_twin_is_kept(shop):
     shop.broken, in_order = {"parcel"}, ANA | {"max_concurrency": 1}
     with pytest.raises(RuntimeError, match="parcel is down"):
