@@ -119,13 +119,7 @@ def forget_customer(customer: str) -> int:
         for store in filter(None, [agent.store, in_the_database]):
             for namespace in store.list_namespaces(limit=ALL):
                 if namespace[:2] == own:
-                    # A store may take ("ana",) for the start of ("anabel",).
-                    items = [
-                        i for i in store.search(namespace, limit=ALL) if i.namespace == namespace
-                    ]
-                    for item in items:
-                        store.delete(namespace, item.key)
-                    deleted += len(items)
+                    deleted += _empty(store, namespace)
                 elif namespace[0] != own[0] and {customer, own[1]} & set(namespace):
                     left.add(namespace)
     if left:  # the id may be a word with another meaning there, so deleting could hit others
@@ -151,6 +145,14 @@ def _read(session_id: str) -> one_turn.Reply:
 def _delete(key: str) -> None:
     with one_turn.locked(_graph(), key, wait_seconds()) as held:
         held.checkpointer.delete_thread(key)
+
+
+def _empty(store: Any, namespace: tuple[str, ...]) -> int:
+    # A store may take ("ana",) for the start of ("anabel",).
+    keys = [item.key for item in store.search(namespace, limit=ALL) if item.namespace == namespace]
+    for key in keys:
+        store.delete(namespace, key)
+    return len(keys)
 
 
 def _options(message: object, request_id: str | None) -> dict[str, Any]:

@@ -240,7 +240,7 @@ async def answer_approval(
         waiting = await asyncio.to_thread(agent.approvals, session_id)
         if approval in waiting:
             with refusals():
-                answer_to(waiting.get(approval), answer)
+                answer_to(waiting[approval], answer)
     resume = {approval: answer if approves is None else approves}
     return await client.answer(session_id, Command(resume=resume))
 

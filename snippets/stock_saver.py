@@ -55,14 +55,15 @@ def threads_starting(prefix: str) -> list[str]:
 def existing_store() -> Iterator[Any]:
     """LangGraph's store in the same database, or None if it has none."""
     with connect() as connection:
-        if isinstance(connection, sqlite3.Connection):
+        if not has_table(connection, "store"):
+            yield None
+        elif isinstance(connection, sqlite3.Connection):
             connection.isolation_level = None  # the store begins its own transactions
-            found = execute(connection, "SELECT 1 FROM sqlite_master WHERE name = 'store'")
-            yield SqliteStore(connection) if found else None
+            yield SqliteStore(connection)
         else:
             from langgraph.store.postgres import PostgresStore
 
-            yield PostgresStore(connection) if has_table(connection, "store") else None
+            yield PostgresStore(connection)
 
 
 def _key() -> tuple[object, ...]:

@@ -193,8 +193,9 @@ class Planner:
             whole = with_every_result(merged)
             if self._only_waits():
                 unanswered = {call["id"] for call in _last_calls(kept)}
-                for message in (m for m in whole if not any(m is old for old in merged)):
-                    if message.tool_call_id in unanswered:
+                stored = set(map(id, merged))  # all the others are stand-ins
+                for message in whole:
+                    if id(message) not in stored and message.tool_call_id in unanswered:
                         message.content = CANCELLED
             given, earlier, new = {**given, "messages": Overwrite(whole)}, whole, []
         if not self.goes_back and not any(message.type == "remove" for message in new):
