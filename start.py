@@ -3,6 +3,7 @@
 python3 start.py [JUPYTERLAB OPTIONS]     open your copy of the lessons, in amnesia-lab/
 python3 start.py --originals [OPTIONS]    open the repository's own lessons, to contribute
 python3 start.py test [PYTEST OPTIONS]    run every test
+python3 start.py test --quick             run a sample of every area, in about two minutes
 python3 start.py bench [OPTIONS]          run the benchmark
 """
 

@@ -5,24 +5,24 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 
 # Imported on first use: the command line and a bot's worker must not pay for Jupyter.
 _HOMES = {
-    "LabError": "errors",
-    "audit": "postmortem.run",
-    "diagnose": "checks.run",
-    "explore": "notebook.widgets.explore",
-    "grade": "notebook.widgets.exercise",
-    "hints": "notebook.widgets.quiz",
-    "inspector": "notebook.widgets.inspector",
-    "memory_tests": "checks.pytest_helper",
-    "predict": "notebook.widgets.quiz",
-    "progress": "notebook.widgets.exercise",
-    "race": "notebook.widgets.race",
-    "setup": "notebook.setup",
-    "snippet": "notebook.widgets.snippet",
-    "table": "markup",
+    "LabError": "amnesia_check.errors",
+    "audit": "amnesia_check.audit.run",
+    "diagnose": "amnesia_check.checks.run",
+    "explore": "labsupport.notebook.widgets.explore",
+    "grade": "labsupport.notebook.widgets.exercise",
+    "hints": "labsupport.notebook.widgets.quiz",
+    "inspector": "labsupport.notebook.widgets.inspector",
+    "memory_tests": "amnesia_check.checks.pytest_helper",
+    "predict": "labsupport.notebook.widgets.quiz",
+    "progress": "labsupport.notebook.widgets.exercise",
+    "race": "labsupport.notebook.widgets.race",
+    "setup": "labsupport.notebook.setup",
+    "snippet": "labsupport.notebook.widgets.snippet",
+    "table": "amnesia_check.markup",
 }
 __all__ = sorted(_HOMES)
 
@@ -33,7 +33,7 @@ def __getattr__(name: str) -> Any:
     from labsupport.content import explaining_light_install
 
     with explaining_light_install(f"labsupport.{name}"):
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -5,9 +5,9 @@ import io
 import sys
 from collections.abc import Sequence
 
+from amnesia_check.errors import LabError
 from labsupport import __version__, content
 from labsupport.commands import audit, copy_snippet, diagnose, lab_commands
-from labsupport.errors import LabError
 
 NO_VERDICT, INTERRUPTED = 2, 130
 

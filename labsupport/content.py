@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from labsupport.errors import LabError
+from amnesia_check.errors import LabError
 
 DEFAULT_FOLDER = "amnesia-lab"
 FOLDERS = ("notebooks", "snippets", "docs")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from labsupport.errors import LabError
+from amnesia_check.errors import LabError
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,9 @@
 Its store is DATABASE_URL: a SQLite file by default, PostgreSQL for more than one machine. Each
 function also takes the options of one_turn.Options, such as wait=0 to refuse a busy session.
 
-Needs: pip install langchain langchain-openai langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock "psycopg[binary]"
+Needs: pip install langchain langchain-openai langgraph-checkpoint-sqlite langgraph-checkpoint-postgres "filelock>=3.24" "psycopg[binary]"
 """  # noqa: E501
 
-import os
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
@@ -25,6 +24,7 @@ import stock_saver
 from agent_memory import check_question, memory
 from chat_model import chat_model
 from session_ids import customer_namespace, customer_prefix, session_key
+from turn_lock import wait_seconds
 from turn_run import with_saver
 
 SYSTEM = "You are the support assistant of a shop."
@@ -68,7 +68,7 @@ def turn(
 ) -> one_turn.Reply:
     """As chat(), with the approvals that the turn waits for. Command(resume=...) answers them."""
     options = _options(message, request_id) | options
-    return one_turn.invoke(_graph(), session_key(session_id), message, **options)
+    return one_turn.invoke(stock_saver.attached(agent), session_key(session_id), message, **options)
 
 
 async def aturn(
@@ -99,7 +99,7 @@ def approvals(session_id: str) -> dict[str, Any]:
 
 def forget(session_id: str) -> None:
     """Delete one session."""
-    _delete(session_key(session_id))
+    stock_saver.delete_thread(agent, session_key(session_id))
 
 
 def forget_customer(customer: str) -> int:
@@ -113,7 +113,7 @@ def forget_customer(customer: str) -> int:
         key = session_key(customer)
         sessions += [found for found in stock_saver.threads_starting(key) if found == key]
     for key in sessions:
-        _delete(key)
+        stock_saver.delete_thread(agent, key)
     own, deleted, left = customer_namespace(customer), len(sessions), set()
     with stock_saver.existing_store() as in_the_database:
         for store in filter(None, [agent.store, in_the_database]):
@@ -130,21 +130,8 @@ def forget_customer(customer: str) -> int:
     return deleted
 
 
-def wait_seconds() -> float:
-    return float(os.environ.get("TURN_WAIT_SECONDS", "30"))
-
-
-def _graph() -> Any:
-    return with_saver(agent, stock_saver.saver())
-
-
 def _read(session_id: str) -> one_turn.Reply:
-    return one_turn.read(_graph(), session_key(session_id))
-
-
-def _delete(key: str) -> None:
-    with one_turn.locked(_graph(), key, wait_seconds()) as held:
-        held.checkpointer.delete_thread(key)
+    return one_turn.read(stock_saver.attached(agent), session_key(session_id))
 
 
 def _empty(store: Any, namespace: tuple[str, ...]) -> int:

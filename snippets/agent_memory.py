@@ -11,6 +11,9 @@ Only the prompt changes, and the graph gets no further node or state key. Give i
 and to each of its specialists. Middleware that lengthens the system prompt goes before it, so
 that its text is counted.
 
+It has the limits of token_budget.py, tool_pairs.py and whole_summary.py. A system prompt and tools
+that take over half of the budget make the prompt exceed it.
+
 Needs: pip install langchain langchain-openai
 """
 

@@ -24,6 +24,9 @@ wait together are shown together, and get one answer.
 one_turn.py does the work, so two yeses at once pay once, and a tool that dies after its yes is
 not run again. What a tool does before interrupt() is done again when the answer comes.
 
+It is sync, and knows only the words in answers.py. For async code or a static breakpoint, take
+one_turn.wrap().
+
 Needs: pip install langchain langchain-openai langgraph-checkpoint-sqlite
 """
 

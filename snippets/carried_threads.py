@@ -7,7 +7,7 @@
 A checkpointer has no TTL, so the deadline of each Redis key is kept in a table at DATABASE_URL. A
 thread that never expires is noted only by a hash, which is enough to know that it was deleted.
 
-Needs: pip install langchain langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock "psycopg[binary]"
+Needs: pip install langchain langgraph-checkpoint-sqlite langgraph-checkpoint-postgres "filelock>=3.24" "psycopg[binary]"
 """  # noqa: E501
 
 import hashlib

@@ -6,7 +6,10 @@
 A turn is one row, so it is saved whole or not at all. Turns are numbered for each customer,
 which lets a summary or an index say how far it has read. A turn is known by its question's id.
 
-Needs: pip install langchain-core filelock "psycopg[binary]"
+It does not read `message_store`, and nothing expires. The hybrid stores a turn both here and in its
+thread.
+
+Needs: pip install langchain-core "filelock>=3.24" "psycopg[binary]"
 """
 
 import json
@@ -20,7 +23,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, ToolMessage
 
-from database import database_url, execute, execute_if_allowed, has_table, sqlite_path
+from database import database_url, execute, execute_if_allowed, has_table
 from draft_history import decode, encode
 from session_ids import session_key
 from turn_lock import SET_UP, turn_lock
@@ -104,7 +107,7 @@ def tool_results(connection: Any, user_id: str, count: int, skip: Sequence[int] 
 
 def forget(connection: Any, user_id: str) -> None:
     # Earlier releases kept a second copy of each tool result, in a table of its own.
-    for table in ["turns", *["tool_results"] * _has_table(connection, "tool_results")]:
+    for table in ["turns", *["tool_results"] * has_table(connection, "tool_results")]:
         execute(connection, f"DELETE FROM {table} WHERE user_id = ?", session_key(user_id))
 
 
@@ -135,12 +138,6 @@ def _set_up(url: str) -> None:
 
 def _create(connection: Any, table: str, columns: str) -> None:
     execute_if_allowed(connection, f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
-    if not _has_table(connection, table):
+    if not has_table(connection, table):
         cure = "Enter customer_history.locked() once as a role that may create it."
         raise PermissionError(f"The table {table} is missing. {cure}")
-
-
-def _has_table(connection: Any, table: str) -> bool:
-    if sqlite_path():
-        return bool(execute(connection, "SELECT 1 FROM sqlite_master WHERE name = ?", table))
-    return has_table(connection, table)

@@ -3,7 +3,7 @@
 A checkpointer keeps one thread. The store is shared by all threads, so the namespace is all
 that keeps customers apart. Call these inside customer_history.locked().
 
-Needs: pip install langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock "psycopg[binary]"
+Needs: pip install langgraph-checkpoint-sqlite langgraph-checkpoint-postgres "filelock>=3.24" "psycopg[binary]"
 """  # noqa: E501
 
 import sqlite3

@@ -2,6 +2,7 @@
 
 Without DATABASE_URL, the first process makes memory.db in its working folder, and notes the place
 in memory.db.path beside this file. A process that starts in another folder opens the same database.
+A URL may be written as for SQLAlchemy. A database in memory is refused.
 
 Needs: pip install "psycopg[binary]"
 """

@@ -2,6 +2,7 @@
 
 A chain adds to the draft, which cannot fail. The real save comes after the chain has returned,
 where RunnableWithMessageHistory cannot swallow its error.
+A draft has no clear(): use the store's forget(). Half of a surrogate pair is stored as U+FFFD.
 
 Needs: pip install langchain-core
 """

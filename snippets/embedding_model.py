@@ -2,6 +2,7 @@
 
 LAB_EMBEDDINGS=all-MiniLM-L6-v2 picks the local one, which is downloaded on first use (about
 90 MB) and needs `pip install fastembed`.
+The local model is trained on English.
 
 Needs: pip install langchain-openai
 """

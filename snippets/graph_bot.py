@@ -13,7 +13,7 @@ A session takes one turn at a time, and a retry with the same `request_id` gets 
 again. It serves one machine, and is not async. Each prompt holds the whole history, and each turn
 stores another copy of it. agent.py has none of these limits.
 
-Needs: pip install langchain langchain-openai langgraph langgraph-checkpoint-sqlite filelock
+Needs: pip install langchain langchain-openai langgraph langgraph-checkpoint-sqlite "filelock>=3.24"
 """
 
 import hashlib

@@ -8,11 +8,10 @@
 HISTORY_STORE picks `redis` (the default, at REDIS_URL) or `sql` (at DATABASE_URL). Only that store
 is imported: Redis needs no SQL file, filelock or psycopg, and SQL needs no redis.
 
-Needs: pip install langchain langchain-openai redis filelock "psycopg[binary]"
+Needs: pip install langchain langchain-openai redis "filelock>=3.24" "psycopg[binary]"
 """
 
 import os
-from collections import UserDict
 from typing import Any
 
 from langchain_core.chat_history import BaseChatMessageHistory
@@ -24,30 +23,19 @@ from in_thread import in_thread
 from request_ids import earlier_reply, new_question
 from token_budget import fit, mentions_order
 
-
-class Stores(UserDict[str, Any]):
-    """Imports a store when it is first looked up."""
-
-    def __getitem__(self, name: str) -> Any:
-        if self.data[name] is None and name == "redis":
-            import redis_history
-
-            self.data[name] = redis_history
-        elif self.data[name] is None and name == "sql":
-            import sql_history
-
-            self.data[name] = sql_history
-        return self.data[name]
-
-
-STORES = Stores(redis=None, sql=None)
 model = chat_model()
 
 
 def store() -> Any:
-    if (name := os.environ.get("HISTORY_STORE", "redis")) not in STORES:
-        raise ValueError(f"HISTORY_STORE must be redis or sql, not {name!r}.")
-    return STORES[name]
+    if (name := os.environ.get("HISTORY_STORE", "redis")) == "redis":
+        import redis_history
+
+        return redis_history
+    if name == "sql":
+        import sql_history
+
+        return sql_history
+    raise ValueError(f"HISTORY_STORE must be redis or sql, not {name!r}.")
 
 
 def prompt(history: BaseChatMessageHistory, question: HumanMessage) -> list[BaseMessage]:

@@ -9,6 +9,8 @@
     history.add_user_message("My order number is 4417.")
 
 It logs counts, never text, to the logger "logged_history": at INFO, and at ERROR for a failure.
+It also logs session ids. It raises a failed write again, and RunnableWithMessageHistory still
+swallows that.
 
 Needs: pip install langchain-core
 """

@@ -68,7 +68,7 @@ def _patch() -> None:
     _replace(BaseChatMessageHistory, "__getattribute__", _get_attribute)
     for module, base, kinds in PROBED:
         # A library that the bot has not imported holds none of its memory.
-        for cls in _family(getattr(sys.modules.get(module), base, None)):
+        for cls in _descendants(getattr(sys.modules.get(module), base, None)):
             for name, kind in kinds.items():
                 for twin in (name, f"a{name}"):
                     if (cls, twin) not in _originals and inspect.isfunction(vars(cls).get(twin)):
@@ -89,8 +89,8 @@ def _restore() -> None:
     _originals.clear()
 
 
-def _family(cls: type | None) -> set[type]:
-    return {cls}.union(*map(_family, cls.__subclasses__())) if cls else set()
+def _descendants(cls: type | None) -> set[type]:
+    return {cls}.union(*map(_descendants, cls.__subclasses__())) if cls else set()
 
 
 def _get_attribute(history: Any, name: str) -> Any:

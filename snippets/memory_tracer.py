@@ -14,6 +14,9 @@ It sees legacy memory, chat histories (so RunnableWithMessageHistory) and the `m
 checkpointer. It logs session ids and counts, and customers' text only with show_text=True.
 It knows one process, and no work that outlasts the turn: read a stream to its end inside it.
 
+It knows only LangChain's own classes, and patches them while a turn runs, so use it only for an
+investigation. "Saved" means that the write returned.
+
 Needs: pip install langchain-core
 """
 

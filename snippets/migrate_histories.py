@@ -13,7 +13,10 @@ goes with it: each run deletes the threads whose time is up, and --expire does o
 
 Exit 0: all is carried. 1: it names sessions that it left behind. 2: it could not go on.
 
-Needs: pip install langchain langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock redis "psycopg[binary]"
+It reads only the stock record format, and does not merge into a thread that differs. Do not reshard
+a cluster while it runs.
+
+Needs: pip install langchain langgraph-checkpoint-sqlite langgraph-checkpoint-postgres "filelock>=3.24" redis "psycopg[binary]"
 """  # noqa: E501
 
 import argparse
@@ -36,6 +39,7 @@ import one_turn
 from database import connect, has_table, sqlite_path
 from legacy_histories import History
 from session_ids import session_key
+from turn_lock import wait_seconds
 
 PASSWORD = re.compile(r"://[^/@]*:[^/@]+@|[?&]password=")
 
@@ -120,7 +124,7 @@ def _missing(connection: Any, graph: Any, key: str, old: list[BaseMessage]) -> l
 
 def _carry(connection: Any, graph: Any, history: History) -> int:
     old, key = _messages(history), session_key(history.session_id)
-    with one_turn.locked(graph, key, float(os.environ.get("TURN_WAIT_SECONDS", "30"))) as held:
+    with one_turn.locked(graph, key, wait_seconds()) as held:
         if missing := _missing(connection, held, key, old):
             held.update_state({"configurable": {"thread_id": key}}, {"messages": missing}, "old")
         # Only now: after a kill, a note with no thread would pass for a deletion.

@@ -11,7 +11,7 @@ of langchain-redis. A turn is saved whole or not at all, and a failed save raise
 
 A session takes one turn at a time, and a retry with the same `request_id` gets the first reply
 again. A turn renews the key's expiry. Each prompt holds the whole history. A history that Redis
-has lost looks like a new session, so run Redis with `appendonly yes`.
+has lost looks like a new session, so run Redis with `appendonly yes`. It serves no cluster.
 
 Needs: pip install langchain langchain-openai redis
 """

@@ -12,6 +12,12 @@ or without that setting, to what the key had.
 
 It reads the lists of langchain-community's RedisChatMessageHistory. The class of that name in
 langchain-redis stores JSON documents, which it cannot read: it refuses such a session.
+It looks for those in a sample of about 10,000 keys, and if it finds any, each new session costs a
+scan. Their layout was taken from that package's source, and the tests rebuild it.
+
+It cannot tell a new session from one that expired, was evicted or was lost in a crash. A failover
+can lose turns and leases. Redis does not keep a key's first TTL, so for a key of the stock class a
+turn renews what is left plus the key's idle time.
 
 Needs: pip install langchain-core redis
 """

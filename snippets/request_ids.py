@@ -8,6 +8,7 @@
 
 The id is stored as the id of the question, so it is saved with the turn or not at all.
 Call earlier_reply() while you hold the session's lock.
+An id counts within one session, until that history is deleted.
 
 Needs: pip install langchain-core
 """

@@ -176,7 +176,7 @@ class Postgres(Database):
         if saver.pipe:
             raise Unsupported("Make the checkpointer without pipeline=True.")
         self.source, self.is_pool = saver.conn, hasattr(saver.conn, "getconn")
-        # A stock saver sends one statement at a time too, also on a pool.
+        # One statement at a time, also on a pool, so a crowd of turns takes one connection.
         own_lock = asyncio.Lock() if self.loop else threading.Lock()
         self.lock = own_lock if self.is_pool else saver.lock
         self.settings: dict[str, str] | None = None  # to give a connection's successor

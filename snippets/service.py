@@ -7,7 +7,7 @@ r"""agent.py as a web service. Any number of workers may share its DATABASE_URL.
 
 A turn waits for a busy session, or with `?wait=0` is refused at once. The routes are at /docs.
 
-Needs: pip install fastapi uvicorn langchain langchain-openai langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock "psycopg[binary]"
+Needs: pip install fastapi uvicorn langchain langchain-openai langgraph-checkpoint-sqlite langgraph-checkpoint-postgres "filelock>=3.24" "psycopg[binary]"
 """  # noqa: E501
 
 import asyncio
@@ -39,6 +39,7 @@ from memory_check import check_memory_reaches_prompt
 from one_turn import Conflict, Reply
 from session_ids import session_of
 from token_budget import OverBudget
+from turn_lock import wait_seconds
 
 EXPIRY_SECONDS = 60
 under_way: Counter[str] = Counter()  # the turns of each customer, waiting or running
@@ -126,7 +127,7 @@ class Client:
         items = agent.aturn(
             *turn,
             node="model" if streams else None,
-            wait=min(self.wait, agent.wait_seconds()),
+            wait=min(self.wait, wait_seconds()),
             queue=int(os.environ.get("TURN_QUEUE", "20")),
             on_start=started.set,
         )

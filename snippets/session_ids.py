@@ -4,6 +4,8 @@
 
     print(session_key(session_of("ana", "conversation 1")))
 
+It does not know who the customer is: take that from the login.
+
 Needs: nothing but Python
 """
 

@@ -12,7 +12,7 @@ On PostgreSQL the lock belongs to a transaction, so it also works through a pool
 given that connection. Load and save through it: a turn that lost its lock then cannot write, and
 none waits for a second connection. Its writes are committed if the block ends without an error.
 
-Needs: pip install filelock "psycopg[binary]"
+Needs: pip install "filelock>=3.24" "psycopg[binary]"
 """
 
 import hashlib
@@ -32,8 +32,6 @@ TRY_LOCK = """SELECT pg_try_advisory_xact_lock(
 WHILE_HELD = """SET LOCAL idle_in_transaction_session_timeout = 0;
     SET LOCAL tcp_keepalives_idle = 20; SET LOCAL tcp_keepalives_interval = 10;
     SET LOCAL tcp_keepalives_count = 3"""
-# With an older filelock, a waiter could lock a deleted file while another turn locks the new one.
-MAY_DELETE = [int(part) for part in filelock.__version__.split(".")[:2]] >= [3, 24]
 
 
 @contextmanager
@@ -84,6 +82,6 @@ def _in_folder(name: str, folder: Path, wait: float, busy: Exception) -> Iterato
         try:
             yield None
         finally:
-            if MAY_DELETE:
-                with suppress(OSError):  # Windows does not delete a file that is open
-                    file.unlink()
+            # From filelock 3.24, a waiter notices that the file which it has locked was deleted.
+            with suppress(OSError):  # Windows does not delete a file that is open
+                file.unlink()

@@ -10,7 +10,11 @@ From async code, use `async with in_thread(session("ana"))`. The table is HISTOR
 message_store) at DATABASE_URL. It may be one that SQLChatMessageHistory made, or either
 PostgresChatMessageHistory: that of langchain-community, or of langchain-postgres.
 
-Needs: pip install langchain-core filelock "psycopg[binary]"
+Nothing expires. A JSONB table refuses text with a NUL. A table of UUIDs takes only UUIDs as session
+ids, and refuses forget_customer(). The layout of langchain-postgres was taken from its source, and
+the tests rebuild it.
+
+Needs: pip install langchain-core "filelock>=3.24" "psycopg[binary]"
 """
 
 import logging

@@ -2,7 +2,7 @@
 
 With LANGGRAPH_AES_KEY set, it encrypts what it stores. That needs `pip install pycryptodome`.
 
-Needs: pip install langgraph-checkpoint-sqlite langgraph-checkpoint-postgres filelock "psycopg[binary]"
+Needs: pip install langchain langgraph-checkpoint-sqlite langgraph-checkpoint-postgres "filelock>=3.24" "psycopg[binary]"
 """  # noqa: E501
 
 import asyncio
@@ -18,8 +18,10 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.sqlite import SqliteStore
 
+import one_turn
 from database import connect, database_url, execute, has_table, migrations_done
-from turn_lock import SET_UP, turn_lock
+from turn_lock import SET_UP, turn_lock, wait_seconds
+from turn_run import with_saver
 
 _guard = threading.Lock()
 _savers: dict[tuple[object, ...], Any] = {}
@@ -38,6 +40,17 @@ def saver() -> Any:
 async def asaver() -> Any:
     """The same one. Its first use waits for the database, so that is kept off the event loop."""
     return _savers.get(_key()) or await asyncio.to_thread(saver)
+
+
+def attached(graph: Any) -> Any:
+    """A copy of the graph that has this checkpointer."""
+    return with_saver(graph, saver())
+
+
+def delete_thread(graph: Any, thread_id: str) -> None:
+    """It waits for a turn that is under way, which would otherwise save the thread again."""
+    with one_turn.locked(attached(graph), thread_id, wait_seconds()) as held:
+        held.checkpointer.delete_thread(thread_id)
 
 
 def serializer() -> Any:

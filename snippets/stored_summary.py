@@ -1,8 +1,9 @@
 """A running summary for each customer, kept in SQL so that it survives a restart.
 
 Call these inside customer_history.locked(). The turns stay in the history: a summary loses detail.
+Each update is a call to the model. A summary that is empty or cut off is not stored.
 
-Needs: pip install langchain langchain-openai filelock "psycopg[binary]"
+Needs: pip install langchain langchain-openai "filelock>=3.24" "psycopg[binary]"
 """
 
 from collections.abc import Sequence

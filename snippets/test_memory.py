@@ -5,6 +5,10 @@
 The bot runs in processes of its own, against a stand-in model. Its REDIS_URL is TEST_REDIS_URL
 or a throw-away server, and its DATABASE_URL is TEST_DATABASE_URL or a new SQLite file.
 
+On a server that you name, it adds sessions called test-... and deletes nothing. Unlike `labsupport
+diagnose`, it serves only OpenAI's Chat Completions and Responses APIs, and does not stop a bot that
+has an address of its own.
+
 Needs: pip install pytest "fakeredis[lua]"
 """
 

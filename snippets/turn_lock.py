@@ -6,7 +6,7 @@
 On PostgreSQL the block is one transaction. Load and save through the connection that you are given,
 so that a turn that lost its lock cannot write. To make tables, take `turn_lock(SET_UP)`.
 
-Needs: pip install filelock "psycopg[binary]"
+Needs: pip install "filelock>=3.24" "psycopg[binary]"
 """
 
 import os
@@ -20,10 +20,14 @@ from session_lock import session_lock
 SET_UP = "\0set-up"  # no session has this name, since session_key() lets no NUL through
 
 
+def wait_seconds() -> float:
+    return float(os.environ.get("TURN_WAIT_SECONDS", "30"))
+
+
 @contextmanager
 def turn_lock(name: str) -> Iterator[Any]:
     """Wait up to TURN_WAIT_SECONDS for the lock, and hold it for the block."""
-    wait = float(os.environ.get("TURN_WAIT_SECONDS", "30"))
+    wait = wait_seconds()
     if path := sqlite_path():
         with connect() as connection, session_lock(name, f"{path}.locks", wait):
             yield connection

@@ -4,7 +4,11 @@ The index is the folder CHROMA_PATH, so its replicas share one machine. By defau
 beside the default database, or in the working folder if DATABASE_URL is set. It holds nothing that
 the history lacks. For several machines, return an HttpClient from _chroma().
 
-Needs: pip install chromadb numpy langchain-openai filelock "psycopg[binary]"
+If the folder is deleted, the hybrid rebuilds it. The search is approximate above 100 notes, and
+many rewordings of a question without a question mark can crowd out a fact. Do not fork a worker
+after its first turn.
+
+Needs: pip install chromadb numpy langchain-openai "filelock>=3.24" "psycopg[binary]"
 """
 
 import os
@@ -29,6 +33,7 @@ from customer_history import Turn
 from database import sqlite_path
 from draft_history import mend
 from session_ids import session_key
+from turn_lock import wait_seconds
 
 VERSION = 1
 NOTE_LENGTH = 400  # characters; one vector cannot stand for a long message
@@ -205,19 +210,14 @@ def _folder() -> Path:
 
 def _last_use(folder: Path) -> object:
     try:
-        # The time shows a writer that takes the lock and leaves no mark, such as an older replica.
-        return (
-            folder,
-            (folder / "opened").read_text(),
-            (folder / "chroma.sqlite3").stat().st_mtime_ns,
-        )
+        return folder, (folder / "opened").read_text()
     except FileNotFoundError:
         return None
 
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    wait = float(os.environ.get("TURN_WAIT_SECONDS", "30"))
+    wait = wait_seconds()
     with ExitStack() as held:
         if not _one_thread.acquire(timeout=wait):
             raise TimeoutError(f"The index in {folder} is still busy after {wait:g} s.")

@@ -16,6 +16,8 @@ A summary is kept in the `response_metadata` of the first reply that used it. So
 the messages go: into a checkpoint, out of a subgraph, and back in time with an edit. One that
 fails, is empty or is cut off is not kept. That turn is only trimmed, and the next one tries again.
 
+A summary can leave a fact out. A message that is larger than the budget is read without its middle.
+
 Needs: pip install langchain langchain-openai
 """
 

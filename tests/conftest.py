@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from labsupport import tokens
-from labsupport.bots import Spares
-from labsupport.bots.worker import azure
-from labsupport.environment import bot_environment
-from labsupport.model import Endpoint
+from amnesia_check import tokens
+from amnesia_check.bots import Spares
+from amnesia_check.bots.worker import azure
+from amnesia_check.environment import bot_environment
+from amnesia_check.model import Endpoint
 from labsupport.notebook.bot import Bot
 
 

@@ -21,7 +21,7 @@ from psycopg_pool import AsyncConnectionPool, ConnectionPool
 
 import one_turn
 import strict_model
-from labsupport.model import Endpoint, ModelError
+from amnesia_check.model import Endpoint, ModelError
 
 PATIENCE = 180
 ANA = {"configurable": {"thread_id": "ana"}}

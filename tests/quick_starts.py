@@ -1,16 +1,17 @@
-"""Spares the processes that the tests start two kinds of slow work that nothing uses."""
+"""Spares the tests' processes slow work that nothing uses, by putting startup/ on their path."""
 
 import os
 from pathlib import Path
 
 import pytest
 
-LEFT_OUT = str(Path(__file__).with_name("left_out"))
+STARTUP = str(Path(__file__).with_name("startup"))
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_configure():
-    if LEFT_OUT not in (path := os.environ.get("PYTHONPATH", "")):
-        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [LEFT_OUT, path]))
+    if STARTUP not in (path := os.environ.get("PYTHONPATH", "")):
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [STARTUP, path]))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -19,5 +20,5 @@ def pytest_runtest_protocol(item):
     with pytest.MonkeyPatch.context() as patch:
         if not item.get_closest_marker("installs"):
             patch.delenv("SSL_CERT_FILE", raising=False)
-            patch.setenv("SSL_CERT_DIR", LEFT_OUT)  # which has none
+            patch.setenv("SSL_CERT_DIR", STARTUP)  # which has none
         return (yield)

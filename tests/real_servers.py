@@ -2,7 +2,7 @@
 
 import pytest
 
-from labsupport.stores import PostgresServer, RedisServer
+from amnesia_check.stores import PostgresServer, RedisServer
 from pooler import PgBouncer
 
 

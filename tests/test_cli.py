@@ -9,8 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from amnesia_check.checks.table import EVERY_CHECK
 from labsupport import __version__
-from labsupport.checks import EVERY_CHECK
 from labsupport.cli import main
 
 COMMAND = [sys.executable, "-m", "labsupport"]
@@ -39,7 +39,8 @@ def test_json_is_all_that_is_printed(bot):
     assert (done.returncode, done.stderr) == (1, b"")
     assert (report["version"], report["bot"]) == (1, "bot.py:chat")
     assert [check["status"] for check in report["checks"]] == ["pass", "fail"]
-    assert list(report["checks"][1]) == ["name", "status", "evidence", "cause", "lesson"]
+    fields = ["name", "status", "evidence", "cause", "lesson", "faults"]
+    assert list(report["checks"][1]) == fields
 
 
 def test_exit_codes(bot, capsys):

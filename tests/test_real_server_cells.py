@@ -7,7 +7,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from labsupport.stores import PostgresServer, RedisServer
+from amnesia_check.stores import PostgresServer, RedisServer
 
 LESSON = Path(__file__).parents[1] / "notebooks" / "09_tests_that_catch_it.ipynb"
 

@@ -1,5 +1,6 @@
 """What was written against a release, or stored by it, works with today's labsupport."""
 
+import ast
 import json
 import os
 import re
@@ -12,22 +13,37 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
 import labsupport as lab
-from labsupport.commands import copying
+from labsupport.commands import lab_copy
 from labsupport.notebook import exercises
 from releases import RELEASES, extract
 
 ROOT = Path(__file__).parents[1]
-NEEDS_ONLY_THE_FIRST_CELL = re.compile(r'lab\.\w+\(("[\w.]+")?\)')
 SMALL_BOT = str(Path(__file__).with_name("small_bot.py"))
+# Where each release had the code that copies the lab, and the code that records a pass.
+INTERNALS = {
+    "e225be8": ("labsupport.install.copying", "labsupport.lessons.exercises"),
+    "cffee4a": ("labsupport.commands.copying", "labsupport.notebook.exercises"),
+}
 
 
-@pytest.fixture(scope="module", params=RELEASES[:1])  # where the formats below began
-def release(request, tmp_path_factory):
-    """The release's files. Its package is in `old/`, and its lessons are in `lab/`."""
-    folder = tmp_path_factory.mktemp("release")
-    extract(request.param, folder / "old")
-    run_old(folder, "from labsupport.install.copying import update; update(Path('lab'))")
-    return folder
+@pytest.fixture(scope="module")
+def releases(tmp_path_factory):
+    """A folder for each release, with the release's files in `old/`."""
+    folders = {name: tmp_path_factory.mktemp(name, numbered=False) for name in RELEASES}
+    for name, folder in folders.items():
+        extract(name, folder / "old")
+    return folders
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request, releases):
+    """One of those folders, with a learner's copy of that release in `lab/`."""
+    copy_lab(releases[request.param], "lab")
+    return releases[request.param]
+
+
+def copy_lab(release, folder):
+    run_old(release, f"from {INTERNALS[release.name][0]} import update; update(Path({folder!r}))")
 
 
 def run_old(release, code, cwd=""):
@@ -47,54 +63,87 @@ def gist(cell):
     return re.sub(r'"gpt-[\w.-]+"|os\.environ\["OPENAI_MODEL"\]|import os\n|\s', "", cell)
 
 
-def test_its_notebooks_run(release):
-    """Code that is still today's is run, strictly, by the rest of the suite."""
-    old = [file.relative_to(release / "lab") for file in release.glob("lab/**/*.ipynb")]
-    changed = []
-    for name in old:
-        first, *rest = code_of(release / "lab" / name)
-        today = set(map(gist, code_of(ROOT / name)))
-        gone = [cell for cell in [first, *rest] if gist(cell) not in today]
-        changed += [name] * bool(gone)
-        if gone and all(map(NEEDS_ONLY_THE_FIRST_CELL.fullmatch, gone)):
-            cells = [new_code_cell(cell) for cell in [first, *gone]]
-            nbformat.write(new_notebook(cells=cells), release / "lab" / name)
-    assert len(old) > 10 and changed
-    # The one announced break: a diagnosis has more checks, which follow the first eight.
-    lesson = release / "lab/notebooks/12_diagnose_your_own_bot.ipynb"
-    text = lesson.read_text("utf-8").replace("in report.checks] ==", "in report.checks[:8]] ==")
-    lesson.write_text(text, "utf-8")
+def names_in(cell):
+    """The names that a cell defines, and those that it takes from earlier cells."""
+    if bot := re.match(r"%%bot (\w+)", cell):
+        return {bot[1]}, set(re.findall(r"(?m)^(?:from|import) (\w+)", cell))
+    defined, used = set(), set()
+    for node in ast.walk(ast.parse(re.sub(r"(?m)^%.*", "", cell))):
+        if isinstance(node, ast.Name):
+            (used if isinstance(node.ctx, ast.Load) else defined).add(node.id)
+        elif isinstance(node, ast.alias):
+            defined.add((node.asname or node.name).partition(".")[0])
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            defined.add(node.name)
+    return defined, used - defined
+
+
+def with_what_they_need(wanted, cells):
+    """The wanted cells, the first one, and each that defines a name which a later of them uses."""
+    kept, needed = [], set()
+    for cell in reversed(cells):
+        defined, used = names_in(cell)
+        if cell in wanted or cell == cells[0] or defined & needed:
+            kept.insert(0, cell)
+            needed = needed - defined | used
+    return kept
+
+
+def test_its_lessons_run(release, releases):
+    """They run in the learner's copy, beside the snippets of their release.
+
+    A cell that a later release still has is run for that release. One that is still today's is run
+    with today's snippets, and strictly, as a part of today's notebook.
+    """
+    later = [releases[name] / "old" for name in RELEASES[RELEASES.index(release.name) + 1 :]]
+    notebooks, changed = sorted(release.glob("lab/notebooks/**/*.ipynb")), []
+    for notebook in notebooks:
+        name, cells = notebook.relative_to(release / "lab"), code_of(notebook)
+        covered = {gist(cell) for folder in [*later, ROOT] for cell in code_of(folder / name)}
+        if own := [cell for cell in cells if gist(cell) not in covered]:
+            # An announced break: a diagnosis runs more than the first release's eight checks.
+            code = [
+                cell.replace("in report.checks] ==", "in report.checks[:8]] ==")
+                if release.name == RELEASES[0]
+                else cell
+                for cell in with_what_they_need(own, cells)
+            ]
+            nbformat.write(new_notebook(cells=list(map(new_code_cell, code))), notebook)
+            changed.append(name)
+    assert len(notebooks) > 10 and changed
     command = [sys.executable, "-m", "pytest", "--nbval-lax", "--nbval-current-env", "-q"]
     command += ["-o", "addopts=", "--nbval-kernel-startup-timeout=180", *changed]
     run = subprocess.run(command, cwd=release / "lab", capture_output=True, encoding="utf-8")
     assert run.returncode == 0, run.stdout
 
 
-def test_its_public_names_keep_their_arguments(release):
+def test_its_public_functions_take_the_same_calls(release):
     listing = """import inspect, json
 def named(function):
     parameters = inspect.signature(function).parameters.values()
-    return [p.name for p in parameters if p.kind != p.VAR_KEYWORD]
-print(json.dumps({name: named(getattr(lab, name))
-                  for name in lab.__all__ if name != "LabError"}))"""
-    old = json.loads(run_old(release, listing))
-    start = "import labsupport as lab\n"
-    new = json.loads(subprocess.check_output([sys.executable, "-c", start + listing]))
-    assert old and {name: new[name][: len(old[name])] for name in old} == old
+    by_place = [p.name for p in parameters if p.kind == p.POSITIONAL_OR_KEYWORD]
+    return by_place, [p.name for p in parameters if p.kind != p.VAR_KEYWORD and p.name[0] != "_"]
+result = {name: named(getattr(lab, name)) for name in lab.__all__ if name != "LabError"}"""
+    old = json.loads(run_old(release, f"{listing}\nprint(json.dumps(result))"))
+    exec(listing, today := {"lab": lab})
+    assert "diagnose" in old
+    for name, (by_place, by_name) in old.items():
+        assert today["result"][name][0][: len(by_place)] == by_place, name
+        assert set(today["result"][name][1]) >= set(by_name), name
 
 
 def test_a_report_keeps_its_fields_and_verdicts(release):
     old = json.loads(run_old(release, f"print(lab.diagnose({SMALL_BOT!r}).to_json())"))
-    new = json.loads(lab.diagnose(SMALL_BOT, context_tokens=4000).to_json())
-    assert (new["version"], new["bot"]) == (old["version"], old["bot"])
-    assert len(new["checks"]) > len(old["checks"]) == 8  # the later checks follow these
-    for before, now in zip(old["checks"], new["checks"], strict=False):
+    names = [check["name"] for check in old["checks"]]
+    new = json.loads(lab.diagnose(SMALL_BOT, only=names).to_json())
+    assert (new["version"], new["bot"]) == (old["version"], old["bot"]) and len(names) >= 8
+    for before, now in zip(old["checks"], new["checks"], strict=True):
         assert before.keys() <= now.keys()
         assert all(before[field] == now[field] for field in ("name", "status", "lesson"))
 
 
 def test_its_progress_and_exercise_files_open(release, monkeypatch):
-    run_old(release, "from labsupport.lessons.exercises import *; record_pass('03')", "lab")
+    run_old(release, f"from {INTERNALS[release.name][1]} import *; record_pass('03')", "lab")
     monkeypatch.chdir(release / "lab")
     monkeypatch.delenv("LAB_PROGRESS")
     assert "Lessons | 03 |" in repr(lab.progress())
@@ -102,11 +151,11 @@ def test_its_progress_and_exercise_files_open(release, monkeypatch):
 
 
 def test_its_copy_of_the_lab_upgrades_and_keeps_the_learners_work(release):
-    run_old(release, "from labsupport.install.copying import update; update(Path('upgraded'))")
+    copy_lab(release, "upgraded")
     folder = release / "upgraded"
-    (folder / "snippets/test_memory.py").write_text("Mine.", encoding="utf-8")
-    [note] = copying.update(folder)
-    assert note.startswith("Kept your snippets/test_memory.py")
-    assert (folder / "snippets/test_memory.py").read_text(encoding="utf-8") == "Mine."
+    (folder / "docs/install.md").write_text("Mine.", encoding="utf-8")
+    [note] = lab_copy.update(folder)
+    assert note.startswith("Kept your docs/install.md")
+    assert (folder / "docs/install.md").read_text(encoding="utf-8") == "Mine."
     name = "notebooks/solutions/09.toml"
     assert (folder / name).read_bytes() == (ROOT / name).read_bytes()

@@ -23,15 +23,15 @@ import bench_hybrid
 import bench_jupyter
 import bench_service
 import labsupport as lab
+from amnesia_check.bots import Spares
+from amnesia_check.deprecations import hide_legacy_notices
+from amnesia_check.environment import bot_environment
+from amnesia_check.model import Endpoint
+from amnesia_check.stores import Stores
 from default_lab import use_default_lab
-from labsupport.bots import Spares
-from labsupport.checks.table import processes_needed
-from labsupport.deprecations import hide_legacy_notices
-from labsupport.environment import bot_environment
-from labsupport.model import Endpoint
 from labsupport.notebook import exercises
 from labsupport.notebook.bot import Bot
-from labsupport.stores import Stores
+from labsupport.notebook.grading.findings import processes_for
 from lesson_09_project import project, solutions_test
 from lint_bot_cells import bot_cells
 from refresh_notebooks import NOTEBOOKS
@@ -41,7 +41,7 @@ FACT = "My order number is 4417."
 ASSISTANT = bot_cells(NOTEBOOKS / "00_start_here.ipynb")["assistant"]
 FIRST_REPLY = """
 import asyncio, inspect, runpy, sys
-from labsupport import tokens
+from amnesia_check import tokens
 tokens.register()
 reply = runpy.run_path(sys.argv[1])["chat"]("ana", "Hello.")
 print(asyncio.run(reply) if inspect.iscoroutine(reply) else reply, flush=True)
@@ -139,7 +139,7 @@ def diagnose() -> Iterator[Figure]:
     with saved(ASSISTANT) as broken, saved(source) as correct:
         for label, bot, target in (
             ("A diagnosis: lesson 00's bot", broken, 4),
-            ("A diagnosis: agent.py", correct, 5),
+            ("A diagnosis: agent.py", correct, 3.5),
         ):
             file = bot.file if bot is broken else bot.path[0] / "agent.py"
             command = [sys.executable, "-m", "labsupport", "diagnose", str(file)]
@@ -156,9 +156,9 @@ def grade() -> Iterator[Figure]:
         with saved(exercise.solution) as bot, solved_project(exercise):
             for _ in range(3):
                 cold = cold_start(bot)
-                wait_for_spares(bot, processes_needed(exercise.checks))
+                wait_for_spares(bot, processes_for(exercise))
                 pairs.append((seconds(passing_grade, bot, name), cold))
-        yield Figure(f"Grading {name} again", 1, pairs)
+        yield Figure(f"Grading {name} again", 2, pairs)
 
 
 def passing_grade(bot: Bot, name: str) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import labsupport as lab
-from labsupport.stores import PostgresServer
+from amnesia_check.stores import PostgresServer
 
 THREADS, TURNS, REAL = 10_000, 10, 10  # REAL threads are made by runs, and the rest are copies
 Pairs = list[tuple[float, float]]

@@ -15,7 +15,7 @@ from langchain.agents.middleware import wrap_model_call
 from langchain_openai import ChatOpenAI
 from pydantic import SecretStr
 
-from labsupport.model import Endpoint, Prompt
+from amnesia_check.model import Endpoint, Prompt
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "snippets"))
 from agent_memory import memory  # noqa: E402

@@ -14,8 +14,8 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from labsupport.environment import bot_environment
-from labsupport.model import Endpoint
+from amnesia_check.environment import bot_environment
+from amnesia_check.model import Endpoint
 
 SNIPPETS = Path(__file__).parents[1] / "snippets"
 CUSTOMERS = [f"customer-{number}" for number in range(20)]

@@ -20,9 +20,9 @@ from uuid import uuid4
 
 import psycopg
 
-from labsupport.environment import bot_environment
-from labsupport.model import Endpoint, Prompt, Reply
-from labsupport.stores import PostgresServer
+from amnesia_check.environment import bot_environment
+from amnesia_check.model import Endpoint, Prompt, Reply
+from amnesia_check.stores import PostgresServer
 
 TOOLS = Path(__file__).resolve().parent
 SESSIONS, MODEL_SECONDS, POOL = 500, 1, 20

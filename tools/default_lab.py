@@ -2,7 +2,7 @@
 
 import os
 
-from labsupport.environment import LESSON_MODEL
+from amnesia_check.environment import LESSON_MODEL
 
 
 def use_default_lab() -> None:

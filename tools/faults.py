@@ -11,6 +11,7 @@ import signal
 import sqlite3
 import time
 from collections import Counter
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -23,24 +24,23 @@ import redis
 
 import fault_bots
 import strict_model
+from amnesia_check.environment import bot_environment
+from amnesia_check.model import Endpoint, ModelError, Prompt, Reply
 from fault_bots import APPROVE, STOP, WAITING
-from labsupport.environment import bot_environment
-from labsupport.model import Endpoint, ModelError, Prompt, Reply
 from tripwire import AFTER_MODEL, AFTER_SAVE, AT_THE_END, BEFORE_MODEL
 
 PATIENCE = 240.0
 SESSION = "order-desk"
 DURING_MODEL, WHILE_PAUSED = "during the model", "while paused"
 APPROVED = ["Use refund", "Refunded: True", "Reply to Use refund", "Reply to Use refund"]
-LIBRARIES = """pytest psycopg redis filelock fastapi.testclient langchain.agents langchain_openai
-openai.resources.chat langgraph.checkpoint.sqlite langgraph.checkpoint.postgres.aio httpcore
-anyio._backends._asyncio labsupport.model psutil langgraph.checkpoint.sqlite.aio psycopg_pool"""
+# By its name from the repository's root, since a fork server does not inherit sys.path.
+PRELOADED = ["tools.bot_libraries", "amnesia_check.model"]
 
 
 class Replica:
     def __init__(self, bot: str, environment: dict[str, str], trip: Any) -> None:
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(LIBRARIES.split())
+        context.set_forkserver_preload(PRELOADED)
         self._pipe, theirs = context.Pipe()
         arguments = theirs, bot, environment, trip
         self._process = context.Process(target=fault_bots.serve, args=arguments, daemon=True)
@@ -344,22 +344,34 @@ class Payments:
     wrong: int = 0  # an acknowledged turn is lost, a message is doubled, or a payment is not told
 
 
-def killed_at_random(trial: Trial, kills: int = 100, until_harm: bool = False) -> Payments:
+# From the number of commands of each request, the requests to kill and the commands to do it at.
+# One past the last command falls between the save and the answer.
+KillPoints = Callable[[dict[str, int]], Iterator[tuple[str, int]]]
+
+
+def at_random(commands: dict[str, int], kills: int = 100) -> Iterator[tuple[str, int]]:
+    chance = random.Random(21)
+    for _ in range(kills - len(commands)):  # each request's first kill has counted its commands
+        [fatal] = chance.choices(list(commands), list(commands.values()))
+        yield fatal, chance.randint(1, commands[fatal] + 1)
+
+
+def at_each_point(commands: dict[str, int]) -> Iterator[tuple[str, int]]:
+    for fatal, count in reversed(commands.items()):  # the payment first
+        yield from ((fatal, point) for point in range(1, count + 2))
+
+
+def killed_in_refunds(trial: Trial, points: KillPoints, until_harm: bool = False) -> Payments:
     """Each refund turn on the helpdesk is killed once, and the request goes to another replica."""
     from tool_pairs import NO_RESULT
 
-    survivor, counts, chance = trial.replica(), Payments(), random.Random(21)
+    survivor, counts = trial.replica(), Payments()
     steps = {"Use refund": WAITING, APPROVE: "Reply to Use refund"}
-    trip: Any
     commands: dict[str, int] = {}  # of each request, as the first kills count them
-    for number in range(kills):
+    counting: list[tuple[str, str | int]] = [(text, AT_THE_END) for text in steps]
+    for number, (fatal, where) in enumerate(itertools.chain(counting, points(commands))):
         session = f"refund-{number}"
-        if number < len(steps):
-            fatal, trip = list(steps)[number], (AT_THE_END, signal.SIGKILL)
-        else:  # one past the last command falls between the save and the answer
-            [fatal] = chance.choices(list(commands), list(commands.values()))
-            trip = chance.randint(1, commands[fatal] + 1), signal.SIGKILL
-        victim = trial.replica(trip, COUNT_FROM_THE_START="1")
+        victim = trial.replica((where, signal.SIGKILL), COUNT_FROM_THE_START="1")
         is_right = survivor.say("first", session=session) == ("ok", "Reply to first")
         for text, reply in steps.items():
             if text == fatal:

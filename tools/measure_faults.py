@@ -15,8 +15,8 @@ from typing import Any
 import redis
 
 import faults
+from amnesia_check.stores import PostgresServer, RedisServer
 from faults import Tally, Trial
-from labsupport.stores import PostgresServer, RedisServer
 from pooler import PgBouncer
 
 ROWS = [
@@ -99,7 +99,7 @@ COLUMNS: dict[str, Callable[[Trial], str]] = {
 
 
 def payments(trial: Trial) -> str:
-    return " | ".join(map(str, astuple(faults.killed_at_random(trial))))
+    return " | ".join(map(str, astuple(faults.killed_in_refunds(trial, faults.at_random))))
 
 
 def cell(bot: str, server: Any, measure: Callable[[Trial], str]) -> str:

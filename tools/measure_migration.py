@@ -21,7 +21,7 @@ from typing import Any
 import psycopg
 import redis
 
-from labsupport.stores import PostgresServer, RedisServer
+from amnesia_check.stores import PostgresServer, RedisServer
 
 SNIPPETS = Path(__file__).resolve().parent.parent / "snippets"
 SIZES, MESSAGES, CHARACTERS = (1_000, 10_000), 10, 1_000

@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from labsupport.stores.servers import PostgresServer, Server
+from amnesia_check.stores.servers import PostgresServer, Server
 
 SETTINGS = """
 [databases]

@@ -9,9 +9,9 @@ from typing import Any
 from unittest.mock import patch
 from uuid import uuid4
 
-from labsupport.model import ModelError, Prompt, Reply, ToolCall
-from labsupport.model.wire import anthropic
-from labsupport.model.wire.common import Json
+from amnesia_check.model import ModelError, Prompt, Reply, ToolCall
+from amnesia_check.model.wire import anthropic
+from amnesia_check.model.wire.common import Json
 
 
 def respond(prompt: Prompt) -> Reply:

@@ -24,7 +24,7 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
 
 
 def _audit(args: argparse.Namespace, _extra: list[str]) -> int:
-    from labsupport.postmortem.run import audit
+    from amnesia_check.audit.run import audit
 
     url = os.environ.get("AUDIT_URL", "") if args.url is None else args.url
     report = audit(url, args.thread, show_text=args.show_text)

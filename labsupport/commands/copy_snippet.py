@@ -8,9 +8,9 @@ import textwrap
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from amnesia_check.errors import LabError
 from labsupport import content
 from labsupport.commands.as_package import import_root, in_package, is_importable, is_root
-from labsupport.errors import LabError
 from labsupport.snippet_files import Snippet, read_all, with_imports
 
 ENTRY_POINTS = {

@@ -4,7 +4,7 @@ import argparse
 import inspect
 import sys
 
-from labsupport.checks.table import EVERY_CHECK
+from amnesia_check.checks.table import EVERY_CHECK
 
 FAILED = 1
 
@@ -42,15 +42,20 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
 
 
 def _diagnose(args: argparse.Namespace, _extra: list[str]) -> int:
-    from labsupport.checks.run import diagnose
+    from amnesia_check.checks.report import NothingJudged
+    from amnesia_check.checks.run import diagnose
 
     known = inspect.signature(diagnose).parameters
     options = {name: value for name, value in vars(args).items() if name in known}
     try:
         report = diagnose(**options, _progress=lambda step: _show_progress(f"Checking: {step} ..."))
+    except NothingJudged as error:
+        report = error.report
     finally:
         _show_progress("")
     print(report.to_json() if args.json else report)
+    if not report.is_judged:
+        raise NothingJudged(report)
     return 0 if report.passed else FAILED
 
 

@@ -8,12 +8,12 @@ from urllib.parse import quote
 import nbformat
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
+from amnesia_check.errors import LabError
 from labsupport import content
-from labsupport.commands.copying import write, write_beside
 from labsupport.commands.export_cells import without_widgets
 from labsupport.commands.export_pages import Book
-from labsupport.commands.originals import originals_for
-from labsupport.errors import LabError
+from labsupport.commands.lab_copy import write, write_beside
+from labsupport.commands.released_files import originals_for
 
 _SECTIONS = {
     "Overview": "",

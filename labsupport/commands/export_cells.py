@@ -6,7 +6,7 @@ from html import escape
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_output
 
-from labsupport.markup import GREY, banner, folded, pre, prose
+from amnesia_check.markup import GREY, banner, folded, pre, prose
 from labsupport.notebook import exercises
 from labsupport.notebook.widgets.quiz import feedback
 

@@ -14,10 +14,10 @@ from jupyter_server import serverapp
 from jupyterlab.labapp import LabApp
 from nbformat import reader, sign
 
+from amnesia_check.errors import LabError
 from labsupport import content
-from labsupport.commands import learners_copy
-from labsupport.commands.originals import originals_for
-from labsupport.errors import LabError
+from labsupport.commands import lab_copy
+from labsupport.commands.released_files import originals_for
 from labsupport.notebook import cell_advice
 
 FIRST_LESSON = "notebooks/00_start_here.ipynb"
@@ -99,7 +99,7 @@ def open_clone(clone: Path, args: list[str]) -> int:
     """What start.py runs. All arguments but --originals go on to JupyterLab."""
     lab = clone if "--originals" in args else clone / content.DEFAULT_FOLDER
     try:
-        for note in learners_copy.prepare(lab):
+        for note in lab_copy.prepare(lab):
             print(note, flush=True)
     except (LabError, OSError) as error:
         sys.exit(f"Cannot copy the lab to {lab}: {error}")

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from amnesia_check.errors import LabError
 from labsupport import content
-from labsupport.errors import LabError
 
 
 def add_commands(subparsers: _SubParsersAction[ArgumentParser]) -> None:
@@ -58,7 +58,7 @@ def _require_lessons(args: Namespace) -> None:
 
 def _start(args: Namespace, extra: list[str]) -> int:
     _require_lessons(args)
-    from labsupport.commands import jupyter, learners_copy, pins
+    from labsupport.commands import jupyter, lab_copy, pins
 
     jupyter.refuse_parted_values(extra)
     lab = (args.folder or content.find_lab() or Path(content.DEFAULT_FOLDER)).expanduser().resolve()
@@ -69,7 +69,7 @@ def _start(args: Namespace, extra: list[str]) -> int:
     elif content.is_checkout(lab) and not args.folder:
         lab /= content.DEFAULT_FOLDER
     with _explained(f"copy the lab to {lab}"):
-        notes = learners_copy.prepare(lab)
+        notes = lab_copy.prepare(lab)
     for note in filter(None, [*notes, pins.warning(content.SOURCE / "constraints.txt")]):
         print(note, flush=True)
     if args.copy_only:
@@ -81,10 +81,10 @@ def _start(args: Namespace, extra: list[str]) -> int:
 
 def _reset(args: Namespace, extra: list[str]) -> int:
     _require_lessons(args)
-    from labsupport.commands import copying
+    from labsupport.commands import lab_copy
 
     with _explained("restore the lesson"):
-        print(copying.reset(content.learners_lab(), args.lesson))
+        print(lab_copy.reset(content.learners_lab(), args.lesson))
     return 0
 
 

@@ -10,16 +10,16 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 
-from labsupport.bots import BotError, BotProcess, Call, Spares, library_imports
-from labsupport.bots.addresses import addresses_in
-from labsupport.bots.worker.reporting import describe
-from labsupport.errors import LabError
-from labsupport.model.refusals import Rules
+from amnesia_check.bots import BotError, BotProcess, Call, Spares, library_imports
+from amnesia_check.bots.addresses import addresses_in
+from amnesia_check.bots.worker.reporting import describe
+from amnesia_check.errors import LabError
+from amnesia_check.model.refusals import Rules
+from amnesia_check.panes import drawing
+from amnesia_check.panes.views import check_view
 from labsupport.notebook import old_results
 from labsupport.notebook.chat import Chat
 from labsupport.notebook.folder import lab_folder
-from labsupport.panes import drawing
-from labsupport.panes.views import check_view
 
 START_TIMEOUT = 60.0  # for the bot's own lines, once its libraries are imported
 _THE_LABS_OWN = "OPENAI_BASE_URL", "REDIS_URL", "DATABASE_URL"

@@ -4,16 +4,16 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 
-from labsupport import limits
-from labsupport.bots import BotError
-from labsupport.conversation.engine import Engine, Start
-from labsupport.conversation.transcript import Look, ModelCall, Note, Turn
-from labsupport.errors import LabError
-from labsupport.model import Prompt
-from labsupport.model.forwarding import chosen_model
-from labsupport.model.prompt import Message
-from labsupport.model.refusals import Rules
-from labsupport.model.summaries import may_ask_for_notes
+from amnesia_check import limits
+from amnesia_check.bots import BotError
+from amnesia_check.engine.conversation import Engine, Start
+from amnesia_check.engine.transcript import Look, ModelCall, Note, Turn
+from amnesia_check.errors import LabError
+from amnesia_check.model import Prompt
+from amnesia_check.model.forwarding import chosen_model
+from amnesia_check.model.prompt import Message
+from amnesia_check.model.refusals import Rules
+from amnesia_check.model.summaries import may_ask_for_notes
 
 
 def check_message(text: str) -> None:

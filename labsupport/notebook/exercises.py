@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
-from labsupport.errors import LabError
+from amnesia_check.errors import LabError
 from labsupport.notebook.folder import lab_folder
 
 PROGRESS_VERSION = 1
@@ -36,6 +36,7 @@ class Exercise:
     answers: list[Answer]
     broken_bots: list[BrokenBot]  # that the learner's test must fail on
     checks: list[str] = field(default_factory=list)
+    second_copy: list[str] = field(default_factory=list)  # checks that are played meanwhile
     hints: list[str] = field(default_factory=list)
     turns: int = 30
     tools: list[str] = field(default_factory=list)  # as --tool takes them

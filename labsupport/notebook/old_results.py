@@ -5,7 +5,7 @@ from html import escape
 
 from IPython.display import display
 
-from labsupport.markup import GREY, Page, banner
+from amnesia_check.markup import GREY, Page, banner
 
 Mark = Callable[[str], None]  # is told what has changed
 _waiting: dict[Mark, str | None] = {}

@@ -11,19 +11,19 @@ from pathlib import Path
 
 from IPython.core.getipython import get_ipython
 
-from labsupport import tokens
-from labsupport.bots import Spares
-from labsupport.bots.worker import azure
-from labsupport.deprecations import hide_legacy_notices
-from labsupport.environment import LESSON_MODEL, bot_environment
-from labsupport.errors import LabError
-from labsupport.model import Endpoint, Prompt, Reply
-from labsupport.model.forwarding import chosen_model
-from labsupport.model.refusals import Rules
+from amnesia_check import tokens
+from amnesia_check.bots import Spares
+from amnesia_check.bots.worker import azure
+from amnesia_check.deprecations import hide_legacy_notices
+from amnesia_check.environment import LESSON_MODEL, bot_environment
+from amnesia_check.errors import LabError
+from amnesia_check.model import Endpoint, Prompt, Reply
+from amnesia_check.model.forwarding import chosen_model
+from amnesia_check.model.refusals import Rules
+from amnesia_check.stores import Stores
 from labsupport.notebook import cell_advice, old_results
 from labsupport.notebook.bot import Bot
 from labsupport.notebook.folder import lab_folder
-from labsupport.stores import Stores
 
 
 class _Kernel:

@@ -20,6 +20,7 @@ class Files(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         inside = "labsupport/_lab/" if self.target_name == "wheel" else ""
         snippets = [file for file in LAB.glob("snippets/*.py") if file.stem.isidentifier()]
-        build_data["force_include"][str(LAB / "labsupport")] = "labsupport"
+        for package in ("amnesia_check", "labsupport"):
+            build_data["force_include"][str(LAB / package)] = package
         for file in [LAB / "LICENSE", *snippets]:
             build_data["force_include"][str(file)] = inside + file.relative_to(LAB).as_posix()

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from labsupport.bots import library_imports
-from labsupport.bots.addresses import Refusal, addresses_in
-from labsupport.environment import DUMMY_KEY, bot_environment
+from amnesia_check.bots import library_imports
+from amnesia_check.bots.addresses import Refusal, addresses_in
+from amnesia_check.environment import DUMMY_KEY, bot_environment
 
 LAB = "http://127.0.0.1:1"
 

@@ -5,9 +5,8 @@ import json
 import psutil
 import pytest
 
-from labsupport.bots import BotError
+from amnesia_check.bots import BotError
 
-pytestmark = pytest.mark.usefixtures("forked_workers")
 BOT = """
 import json, os
 json.turns = getattr(json, "turns", 0)

@@ -4,7 +4,7 @@ import sys
 import psutil
 import pytest
 
-from labsupport.bots import BotError, BotProcess, Spares, library_imports
+from amnesia_check.bots import BotError, BotProcess, Spares, library_imports
 
 COUNTER = """
 turns = []
@@ -45,6 +45,11 @@ def test_state_lasts_as_long_as_the_process_and_prints_do_no_harm(start):
     assert ask(start(COUNTER)) == "1"
 
 
+def test_these_tests_start_a_bot_from_nothing(start):
+    bot = start("import sys\ndef chat(s, t):\n    return str('langchain_core' in sys.modules)")
+    assert ask(bot) == "False"
+
+
 @pytest.mark.parametrize("kind", ["def", "async def"])
 def test_any_text_arrives_whole(start, kind):
     echo = start(f"{kind} chat(session_id, text):\n    return text")
@@ -76,7 +81,9 @@ def test_an_endless_loop_is_killed_and_located(start):
 
 
 def test_a_worker_goes_when_its_parent_is_killed():
-    script = "from labsupport.bots import BotProcess\nprint(BotProcess().pid, flush=True)\ninput()"
+    script = (
+        "from amnesia_check.bots import BotProcess\nprint(BotProcess().pid, flush=True)\ninput()"
+    )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as parent:
         worker = psutil.Process(int(parent.stdout.readline()))

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from labsupport.bots import BotProcess
+from amnesia_check.bots import BotProcess
 
 # As a Windows venv's python.exe does, it runs the real interpreter as a child.
 LAUNCHER = """#!/bin/sh
@@ -25,7 +25,7 @@ async def chat(session_id, text):
 ON_THE_PROACTOR = """
 import asyncio, socket, sys
 from unittest.mock import MagicMock, patch
-from labsupport.bots.worker import guard
+from amnesia_check.bots.worker import guard
 
 overlapped = MagicMock()
 sys.modules.update(_overlapped=overlapped, _winapi=MagicMock(), msvcrt=MagicMock())

@@ -16,10 +16,17 @@ import pytest
 
 PATIENCE = 180_000  # milliseconds, for a machine that is busy with the other tests
 OPENS_A_WIDGET = re.compile(r"lab\.(inspector|race|explore|predict|hints|snippet)\(")
-KERNEL_IS_READY = """() => {
+KERNEL_IS_READY = """path => {
     const panel = window.jupyterapp?.shell.currentWidget, session = panel?.sessionContext;
-    return session?.isReady && panel.context.isReady && panel.isRevealed
+    return session?.isReady && panel.context.path === path
+        && panel.context.isReady && panel.isRevealed
         && session.kernelDisplayStatus === "idle" && !document.getElementById("jupyterlab-splash");
+}"""
+CLOSE_NOTEBOOK = """async () => {
+    for (const panel of [...jupyterapp.shell.widgets("main")].filter(each => each.sessionContext)) {
+        await panel.sessionContext.shutdown();
+        panel.dispose();
+    }
 }"""
 # Playwright puts no time limit on a script.
 RUN_COMMAND = """([name, args, patience]) => new Promise((resolve, reject) => {
@@ -33,8 +40,9 @@ SETTINGS = {
 }
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def chromium():
+    """It ends with this package: Playwright's event loop would get in the way of other tests'."""
     sync_api = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
     names = [os.environ.get("CHROMIUM", ""), "chromium-headless-shell"]  # that build is faster
     names += ["chromium", "chromium-browser", "google-chrome"]
@@ -42,10 +50,11 @@ def chromium():
     if not program:
         pytest.skip("no Chromium on the PATH or in CHROMIUM")
     sync_api.expect.set_options(timeout=PATIENCE)
-    return sync_api.sync_playwright, program
+    with sync_api.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def jupyterlab(chromium, tmp_path_factory):
     """The lab folder that is served, and the server's address and token."""
     folder, home = tmp_path_factory.mktemp("lab"), tmp_path_factory.mktemp("jupyter")
@@ -80,44 +89,67 @@ def jupyterlab(chromium, tmp_path_factory):
         server.wait()
 
 
+@pytest.fixture(scope="package")
+def window(chromium, jupyterlab):
+    context = chromium.new_context(
+        viewport={"width": 1280, "height": 1000},
+        permissions=["clipboard-read", "clipboard-write"],
+        extra_http_headers={"Authorization": f"token {jupyterlab[2]}"},
+    )
+    context.set_default_timeout(PATIENCE)
+    with context:
+        yield context
+
+
 @pytest.fixture
-def open_lesson(chromium, jupyterlab):
-    """open_lesson("01") runs a lesson's first cell, bots, widgets and cells tagged `needed`."""
-    playwright, program = chromium
+def open_lesson(window, jupyterlab, request):
+    """open_lesson("01") runs a lesson's first cell, bots, widgets and cells tagged `needed`.
+
+    JupyterLab is slow to load, so a lesson opens in the page that the last test left, if it passed.
+    A test that reloads its page asks for a new one, whose address names the lesson.
+    """
     folder, url, token = jupyterlab
-    # One Playwright a test: its event loop would get in the way of other tests' loops.
-    with playwright() as driver:
-        browser = driver.chromium.launch(executable_path=program)
-        context = browser.new_context(
-            viewport={"width": 1280, "height": 1000},
-            permissions=["clipboard-read", "clipboard-write"],
-            extra_http_headers={"Authorization": f"token {token}"},
-        )
-        context.set_default_timeout(PATIENCE)
-        requested, lessons = [], []
-        context.on("request", lambda request: requested.append(request.url))
+    requested, lessons, failures = [], [], request.session.testsfailed
 
-        def open_one(name, whole=False, run=True):
-            [file] = (folder / "notebooks").glob(f"**/{Path(name).name}*.ipynb")
-            played = file if whole else _only_what_widgets_need(file)
-            lesson = Lesson(context.new_page(), url, token, folder, played)
-            lessons.append((file, lesson))
-            if run:
-                lesson.run_all()
-            return lesson
+    def note(sent):
+        requested.append(sent.url)
 
-        yield open_one
+    def open_one(name, whole=False, run=True, new_page=False):
+        [file] = (folder / "notebooks").glob(f"**/{Path(name).name}*.ipynb")
+        played = file if whole else _only_what_widgets_need(file)
+        if new_page:
+            _close_pages(window)
+        [page] = window.pages or [window.new_page()]
+        lesson = Lesson(page, url, token, folder, played)
+        lessons.append((file, lesson))
+        if run:
+            lesson.run_all()
+        return lesson
+
+    window.on("request", note)
+    yield open_one
+    try:
         for file, lesson in lessons:
             assert lesson.page.locator("[data-mime-type$='.stderr']").all_inner_texts() == []
             if shots := os.environ.get("LESSON_SHOTS"):
                 lesson.photograph(Path(shots, f"{file.stem}-live"))
-                Lesson(context.new_page(), url, token, folder, file).photograph(
+                Lesson(window.new_page(), url, token, folder, file).photograph(
                     Path(shots, file.stem)
                 )
-        for kernel in context.request.get(f"{url}/api/sessions").json():
-            context.request.delete(f"{url}/api/sessions/{kernel['id']}")
         assert [to for to in requested if to.startswith("http") and not to.startswith(url)] == []
-        browser.close()
+    finally:
+        window.remove_listener("request", note)
+        if len(window.pages) == 1 and request.session.testsfailed == failures:
+            window.pages[0].evaluate(CLOSE_NOTEBOOK)
+        else:
+            _close_pages(window)
+        for kernel in window.request.get(f"{url}/api/sessions").json():
+            window.request.delete(f"{url}/api/sessions/{kernel['id']}")
+
+
+def _close_pages(window):
+    for page in window.pages:
+        page.close()
 
 
 def _only_what_widgets_need(file):
@@ -139,8 +171,11 @@ class Lesson:
     def __init__(self, page, url, token, folder, file):
         self.page = page
         path = file.relative_to(folder).as_posix()
-        page.goto(f"{url}/lab/workspaces/{file.stem}/tree/{path}?reset&token={token}")
-        page.wait_for_function(KERNEL_IS_READY)
+        if page.url.startswith(url):
+            self.command("docmanager:open", path=path)
+        else:
+            page.goto(f"{url}/lab/workspaces/{file.stem}/tree/{path}?reset&token={token}")
+        page.wait_for_function(KERNEL_IS_READY, arg=path)
         page.evaluate("jupyterapp.shell.collapseLeft()")
 
     def command(self, name, **arguments):

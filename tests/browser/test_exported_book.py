@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from labsupport.commands import copying
+from labsupport.commands import lab_copy
 from labsupport.commands.export import export
 from labsupport.notebook import exercises
 
@@ -31,18 +31,15 @@ OUT_OF_REACH = """() => {
 @pytest.fixture(scope="module")
 def book(tmp_path_factory):
     lab = tmp_path_factory.mktemp("book")
-    copying.update(lab)
+    lab_copy.update(lab)
     export(lab)
     return lab / "html"
 
 
 @pytest.fixture
 def phone(chromium):
-    playwright, program = chromium
-    with playwright() as driver:
-        browser = driver.chromium.launch(executable_path=program)
-        yield browser.new_page(viewport={"width": 390, "height": 844})
-        browser.close()
+    with chromium.new_page(viewport={"width": 390, "height": 844}) as page:
+        yield page
 
 
 def test_nothing_on_any_page_is_out_of_reach_at_390_pixels(book, phone):

@@ -24,7 +24,7 @@ def write_notebook(lab, name, cells=CELLS):
 
 def test_keyboard_double_clicks_and_a_reload(open_lesson, jupyterlab):
     write_notebook(jupyterlab[0], "newcomer")
-    lesson = open_lesson("newcomer", whole=True)
+    lesson = open_lesson("newcomer", whole=True, new_page=True)
     inspector, keyboard = lesson.inspector(), lesson.page.keyboard
     box = inspector.box.get_by_label("Message")
 
@@ -57,7 +57,7 @@ def test_keyboard_double_clicks_and_a_reload(open_lesson, jupyterlab):
 
 def test_cells_out_of_order_and_a_new_kernel(open_lesson, jupyterlab):
     write_notebook(jupyterlab[0], "careless")
-    lesson = open_lesson("careless", whole=True, run=False)
+    lesson = open_lesson("careless", whole=True, run=False, new_page=True)
     for index in (2, 1):
         lesson.run(index).expect("Run All Above")
     lesson.run(0)

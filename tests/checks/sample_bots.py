@@ -1,7 +1,7 @@
 """Bots in many styles, and the verdicts that they must get. Each can use all of kit.py."""
 
-from labsupport.checks import BASIC_CHECKS
-
+SHORT_TURNS = ["recall", "isolation", "restart", "replicas", "concurrency", "retention"]
+SHORT_TURNS += ["duplication", "structure"]
 IN_ONE_PROCESS = ["recall", "isolation", "retention", "duplication", "structure"]
 HISTORY = ["recall", "retention", "duplication", "structure"]
 
@@ -12,8 +12,8 @@ def chat(s, text):
 """
 
 CORRECT = {
-    "a file and a shared lock": (BASIC_CHECKS, LOCKED),
-    "appends whole turns, so reads stale": (BASIC_CHECKS, """
+    "a file and a shared lock": (SHORT_TURNS, LOCKED),
+    "appends whole turns, so reads stale": (SHORT_TURNS, """
         def chat(s, text):
             reply = ask([*load(s), user(text)])
             append(s, user(text), ai(reply))

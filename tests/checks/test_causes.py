@@ -7,7 +7,7 @@ import pytest
 from checks.sample_bots import BROKEN, showing
 from labsupport import diagnose
 
-EXTRA = ["text", "tools", "stop", "overflow", "summary", "users"]
+OTHERS = ["text", "tools", "stop", "overflow", "summary", "users"]
 
 NO_CHECKPOINTER = """
 from langchain.agents import create_agent
@@ -59,12 +59,13 @@ def test_a_report_ends_with_what_was_not_tried(write_bot):
         tools = [{"type": "function", "function": {"name": "refund"}}]
         def chat(s, text): return ask(text, tools=tools)
         """)
-    left_out = ["isolation", "replicas", "concurrency", "retention", "structure", *EXTRA]
+    left_out = ["isolation", "replicas", "concurrency", "retention", "structure", *OTHERS]
     report = diagnose(bot, skip=left_out)
     not_tried = json.loads(report.to_json())["not_tried"]
     assert not_tried == {
         "left_out": left_out,
         "skipped": ["restart", "duplication"],
+        "unknown": [],
         "tools": ["refund"],
     }
     for shown in (repr(report), report._repr_html_()):

@@ -5,8 +5,8 @@ import socket
 import pytest
 import redis
 
+from amnesia_check.stores.embedded import EmbeddedRedis
 from labsupport import LabError, diagnose
-from labsupport.stores.embedded import EmbeddedRedis
 
 REMEMBERS = "def chat(s, text): return answer(memory[s], text)"
 

@@ -6,7 +6,6 @@ import pytest
 
 from labsupport import LabError, diagnose
 
-pytestmark = pytest.mark.usefixtures("forked_workers")
 HOSTS = ["restart", "replicas", "concurrency"]
 GRAPH = """
 from dataclasses import dataclass

@@ -105,7 +105,9 @@ ONE_PROCESS = ["recall", "isolation", "retention", "duplication", "structure"]
 @pytest.mark.parametrize("source", [HISTORY, AGENT, RETRIEVAL], ids=["history", "agent", "notes"])
 def test_a_correct_bot_passes(write_bot, source):
     report = diagnose(f"{write_bot(source)}:bot", only=ONE_PROCESS)
-    assert [check.status for check in report.checks] == ["pass"] * 5, report
+    # The agent has a tool, which may leak, and which nobody allowed the model to call.
+    isolation = "unknown" if source is AGENT else "pass"
+    assert [check.status for check in report.checks] == ["pass", isolation, *["pass"] * 3], report
 
 
 def test_an_async_graph_loses_an_overlapping_turn(write_bot):

@@ -5,13 +5,12 @@ from contextlib import closing
 
 import pytest
 
+from amnesia_check.bots import Spares
+from amnesia_check.panes import drawing
 from checks.sample_bots import BROKEN, CORRECT
 from labsupport import diagnose
-from labsupport.bots import Spares
 from labsupport.notebook.bot import Bot
-from labsupport.panes import drawing
 
-pytestmark = pytest.mark.usefixtures("forked_workers")
 FACT, SECOND, QUESTION = "My order number is 4417.", "My postcode is 90210.", "What is my {}?"
 ORDER, POSTCODE = QUESTION.format("order number"), QUESTION.format("postcode")
 SMALL_TALK = [

@@ -1,8 +1,9 @@
 import subprocess
 import sys
 
+from amnesia_check.checks.table import processes_needed
+from checks.sample_bots import SHORT_TURNS
 from labsupport import diagnose
-from labsupport.checks.table import BASIC_CHECKS, processes_needed
 
 RAISES = """
 def chat(s, text):
@@ -29,7 +30,7 @@ def test_a_run_takes_the_processes_that_it_announces(write_bot, tmp_path):
             append(s, user(text), ai(reply))
             return reply
         """)
-    for only, count in [(["recall", "isolation"], 1), (["concurrency"], 2), (BASIC_CHECKS, 3)]:
+    for only, count in [(["recall", "isolation"], 1), (["concurrency"], 2), (SHORT_TURNS, 3)]:
         log.write_text("", "utf-8")
         assert diagnose(bot, only=only).passed
         assert len(log.read_text("utf-8")) == processes_needed(only) == count

@@ -2,9 +2,9 @@
 
 import pytest
 
-from checks.sample_bots import BROKEN, CORRECT, LOCKED, showing
+from amnesia_check.checks.table import EVERY_CHECK
+from checks.sample_bots import BROKEN, CORRECT, LOCKED, SHORT_TURNS, showing
 from labsupport import LabError, diagnose
-from labsupport.checks import BASIC_CHECKS, EVERY_CHECK
 
 
 def statuses(report):
@@ -28,7 +28,7 @@ def test_a_fault_fails_its_own_check(write_bot, fault, monkeypatch):
 
 
 def test_every_check_has_a_bot_that_fails_it():
-    assert {name for name, *_ in BROKEN.values()} == set(BASIC_CHECKS)
+    assert {name for name, *_ in BROKEN.values()} == set(SHORT_TURNS)
 
 
 def test_a_stale_read_is_told_from_a_lock(write_bot):
@@ -50,6 +50,6 @@ def test_an_intended_window_is_accepted_and_blamed_on_nothing_else(write_bot):
     assert not diagnose(bot, only=["retention"], turns=2).passed
     bot = write_bot(LOCKED.replace("(s, text)\n", "(s, text, lambda h: h[-2:])\n"))
     report = diagnose(bot, only=["replicas", "concurrency"])
-    assert statuses(report) == {"replicas": "pass", "concurrency": "skip"}
+    assert statuses(report) == {"replicas": "pass", "concurrency": "unknown"}
     with pytest.raises(LabError, match="Cannot carry out concurrency"):
         diagnose(bot, only=["concurrency"])

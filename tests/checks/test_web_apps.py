@@ -10,7 +10,6 @@ import pytest
 from labsupport import LabError, diagnose
 from labsupport.cli import main
 
-pytestmark = pytest.mark.usefixtures("forked_workers")
 APP = """
 import asyncio
 from contextlib import asynccontextmanager

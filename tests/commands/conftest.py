@@ -31,7 +31,7 @@ def release(tmp_path, monkeypatch):
 @pytest.fixture
 def lab(release, tmp_path):
     """A learner's copy of that release."""
-    from labsupport.commands import copying
+    from labsupport.commands import lab_copy
 
-    copying.update(tmp_path / "my lab 实验")
+    lab_copy.update(tmp_path / "my lab 实验")
     return tmp_path / "my lab 实验"

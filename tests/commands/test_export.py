@@ -3,8 +3,8 @@ from urllib.parse import urlsplit
 import pytest
 from bs4 import BeautifulSoup
 
+from amnesia_check.errors import LabError
 from labsupport.commands.export import export
-from labsupport.errors import LabError
 
 
 def test_the_pages_are_linked_and_stand_alone(lab):

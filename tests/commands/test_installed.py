@@ -1,12 +1,15 @@
-"""The real wheel, unpacked away from the checkout, and the JupyterLab that it starts."""
+"""The lab, really installed into an empty environment, and the JupyterLab that it starts."""
 
 import configparser
 import json
 import os
+import shutil
+import sqlite3
 import subprocess
 import sys
 import tomllib
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -14,42 +17,61 @@ import nbformat
 import pytest
 from nbformat.sign import NotebookNotary
 
-from labsupport import content
+from labsupport import __version__, content
+from releases import git_url_of_today
 
 ROOT = Path(__file__).resolve().parents[2]
-pytestmark = pytest.mark.installs  # the build backend
+pytestmark = pytest.mark.installs
+UV = [sys.executable, "-m", "uv", "--quiet"]
 FIRST = "notebooks/00_start_here.ipynb"
 
 
+def install(scripts, source):
+    """It replaces an earlier install of the lab. The libraries stay, and keep their bytecode."""
+    options = ["-p", scripts.parent, "-c", "constraints.txt", "--reinstall-package", "amnesia-lab"]
+    subprocess.run([*UV, "pip", "install", *options, source], cwd=ROOT, check=True)
+
+
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
+def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    build = [sys.executable, "-m", "uv", "build", "--wheel", "-p", sys.executable, "-o", folder]
-    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
-    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
-        wheel.extractall(folder / "site")
-    return folder / "site"
+    subprocess.run([*UV, "build", "--wheel", "-p", sys.executable, "-o", folder, ROOT], check=True)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def scripts(wheel, tmp_path_factory):
+    env = tmp_path_factory.mktemp("env")
+    subprocess.run([*UV, "venv", "--no-project", "-p", sys.executable, env], check=True)
+    scripts = env / ("Scripts" if os.name == "nt" else "bin")
+    install(scripts, wheel)
+    return scripts
 
 
 @pytest.fixture
-def labsupport(site, tmp_path):
-    """Starts the wheel's command, for a user whose own python3 kernel is another Python."""
+def site(scripts):
+    return next(scripts.parent.glob("[Ll]ib/**/site-packages"))
+
+
+@pytest.fixture
+def labsupport(scripts, tmp_path):
+    """Starts the installed command, for a user whose own python3 kernel is another Python."""
     kernel = tmp_path / "jupyter/kernels/python3/kernel.json"
     kernel.parent.mkdir(parents=True)
     kernel.write_text(json.dumps({"argv": ["another-python"], "display_name": "Mine"}), "utf-8")
     environment = os.environ | {
-        "PYTHONPATH": str(site),
+        "PYTHONPATH": "",
+        "PYTHONDONTWRITEBYTECODE": "",
         "JUPYTER_DATA_DIR": str(tmp_path / "jupyter"),
         "JUPYTER_CONFIG_DIR": str(tmp_path / "jupyter"),
         "JUPYTER_PREFER_ENV_PATH": "0",
         "JUPYTER_TOKEN": "secret",
     }
-    main = "import sys; from labsupport.cli import main; sys.exit(main())"
     started = []
 
-    def start(*args):
+    def start(*args, program="labsupport"):
         output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "errors": "replace"}
-        command = [sys.executable, "-c", main, *args]
+        command = [scripts / program, *args]
         started.append(subprocess.Popen(command, cwd=tmp_path, env=environment, **output))
         return started[-1]
 
@@ -59,13 +81,15 @@ def labsupport(site, tmp_path):
             process.kill()
 
 
-def test_the_wheel_carries_the_whole_lab_and_no_more(site):
-    lab = site / "labsupport/_lab"
-    carried = {path.relative_to(lab).as_posix() for path in lab.rglob("*") if path.is_file()}
+def test_the_wheel_carries_the_whole_lab_and_no_more(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        names = archive.namelist()
+    carried = {name.partition("labsupport/_lab/")[2] for name in names} - {""}
     assert carried == set(content.lab_files(ROOT)) and {FIRST, "constraints.txt"} < carried
     for folder in ("notebooks/incidents/", "notebooks/solutions/", "snippets/", "docs/"):
         assert any(name.startswith(folder) for name in carried), folder
-    assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"labsupport"}
+    packages = {name.partition("/")[0] for name in names if ".dist-info/" not in name}
+    assert packages == {"labsupport", "amnesia_check"}
 
 
 def test_a_copy_runs_its_notebooks_with_the_checkouts_settings():
@@ -136,3 +160,34 @@ def test_bad_input_gets_a_sentence_and_makes_no_folder(labsupport, tmp_path, arg
     output = process.communicate(timeout=300)[0]
     assert process.returncode and message in output and "Traceback" not in output
     assert [path.name for path in tmp_path.iterdir()] == ["jupyter"]
+
+
+@pytest.mark.parametrize("source", ["wheel", "git URL"])
+def test_the_documented_commands_and_imports_run(source, labsupport, scripts, tmp_path):
+    def run(*args, **options):
+        process = labsupport(*args, **options)
+        output = process.communicate(timeout=300)[0]
+        assert process.returncode == 0, output
+        return output
+
+    if source == "git URL":
+        install(scripts, git_url_of_today(tmp_path / "clone"))
+    shutil.copy(ROOT / "tests/small_bot.py", tmp_path)
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as db, db:
+        db.execute("CREATE TABLE message_store (id INTEGER PRIMARY KEY, session_id, message)")
+        message = json.dumps({"type": "human", "data": {"content": "Hello."}})
+        db.execute("INSERT INTO message_store VALUES (1, 'ana', ?)", [message])
+
+    assert __version__ in run("--version")
+    assert "differ from the pins" not in run("start", "--copy-only")
+    assert "Restored" in run("reset", "03")
+    assert "one_turn.py" in run("copy", "agent", "memory")
+    assert "1 passed" in run("diagnose", "small_bot.py", "--only", "recall")
+    assert "1 thread" in run("audit", "shop.db")
+    imports = "from labsupport import *; import amnesia_check; print(amnesia_check.__file__)"
+    assert str(scripts.parent) in run("-c", imports, program="python")
+    for name, path in content.lab_files(tmp_path / "amnesia-lab").items():
+        if name != FIRST and path.suffix != ".toml":
+            path.unlink()  # each page takes a while to export
+    run("export")
+    assert (tmp_path / "amnesia-lab/html" / FIRST).with_suffix(".html").is_file()

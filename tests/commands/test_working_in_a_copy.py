@@ -18,13 +18,12 @@ from nbformat.v4 import new_markdown_cell
 from websocket import create_connection
 
 from labsupport import content
-from labsupport.commands import copying, learners_copy
-from labsupport.commands.originals import FILE_LIST, originals
+from labsupport.commands import lab_copy
+from labsupport.commands.released_files import FILE_LIST, originals
 from releases import RELEASES
 
 ROOT = Path(__file__).resolve().parents[2]
 LESSON = "notebooks/01_new_memory_every_request.ipynb"
-ONLY_RUN = "notebooks/06_langgraph_without_checkpointer.ipynb"
 SOLUTION = (ROOT / "notebooks/solutions/01.py").read_text("utf-8")
 GRADE = """import labsupport as lab, nbformat
 from IPython.core.interactiveshell import InteractiveShell
@@ -70,6 +69,10 @@ def lend_environment(clone):
     (packages / "lent.pth").write_text("\n".join(["../../../..", *site.getsitepackages()]))
     for name in ("share", "etc"):
         (clone / ".venv" / name).symlink_to(Path(sys.prefix, name))
+    finish_install(clone)
+
+
+def finish_install(clone):
     code = "import start; start.install = lambda *_: None; start.prepare(['lab', 'tools'])"
     subprocess.run([sys.executable, "-c", code], cwd=clone, check=True, capture_output=True)
 
@@ -112,12 +115,6 @@ def solve(notebook):
     cell["source"] = f"%%bot exercise\n{SOLUTION}"
 
 
-def run(notebook):
-    for cell in notebook.cells:
-        if cell.cell_type == "code":
-            cell.update(execution_count=99, outputs=[])
-
-
 def reword(notebook):
     notebook.cells.append(new_markdown_cell("A new last word."))
 
@@ -152,90 +149,50 @@ def test_a_solved_lesson_outlives_a_pull_and_fails_no_test(upstream, clone):
     assert done.returncode == 0 and b" passed" in done.stdout, done.stdout.decode()
 
 
-@pytest.fixture
-def old_clone(upstream, clone):
-    """A clone of the first release, with work in it, and one commit to pull that collides."""
-    git(clone, "reset", "--hard", RELEASES[0])
-    change(clone / LESSON, solve)
-    change(clone / LESSON, lambda notebook: notebook.cells.append(new_markdown_cell("My note.")))
-    change(clone / ONLY_RUN, run)
-    (clone / "notebooks/scratch.py").write_text("MINE = True\n")
-    passing = "from labsupport.lessons.exercises import record_pass; record_pass('01')"
-    earning = os.environ | {"LAB_PROGRESS": "on"}
-    subprocess.run([sys.executable, "-c", passing], cwd=clone, env=earning, check=True)
+def test_a_clone_of_the_last_release_starts_after_a_pull_on_the_venv_that_it_has(clone):
+    git(clone, "reset", "--hard", RELEASES[-1])
+    lend_environment(clone)
+    git(clone, "pull")
+    finish_install(clone)
+    where = [clone / ".venv/bin/python", "-c", "import amnesia_check as it; print(it.__file__)"]
+    assert str(clone) in subprocess.check_output(where, cwd=clone.parent, encoding="utf-8")
+    with started(clone) as (_, jupyter):
+        assert jupyter.get(f"/api/contents/{LESSON}").is_success
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_an_edit_that_is_moved_from_the_clone_into_the_copy_stays(upstream, clone, is_committed):
+    """If the edit were taken for the release's, the copy would count as unchanged, and go."""
+    copy, mine = clone / "amnesia-lab", change(clone / LESSON, solve)
+    if is_committed:
+        git(clone, "commit", "-am", "My work")
+    lab_copy.prepare(copy)
+    assert (clone / LESSON).read_bytes() == mine != (copy / LESSON).read_bytes()
+    shutil.copy(clone / LESSON, copy / LESSON)
+    git(clone, "reset", "--hard", "@{upstream}")
     publish(upstream)
-    return clone
-
-
-def assert_carried(clone, mine):
-    copy, released = clone / "amnesia-lab", clone.parent / "upstream"
+    git(clone, "pull")
+    assert f"Kept your {LESSON}" in lab_copy.prepare(copy)[0]
     assert (copy / LESSON).read_bytes() == mine
-    newer = (copy / LESSON).with_suffix(".new.ipynb")
-    assert newer.read_bytes() == (released / LESSON).read_bytes()
-    assert (copy / ONLY_RUN).read_bytes() == (released / ONLY_RUN).read_bytes()
-    assert (copy / "notebooks/scratch.py").read_text() == "MINE = True\n"
-    assert json.loads((copy / "progress/01.json").read_bytes())["exercise"] == "01"
 
 
-def test_work_in_a_clone_of_the_first_release_is_carried_into_the_copy(old_clone):
-    mine = (old_clone / LESSON).read_bytes()
-    git(old_clone, "pull", "--autostash", check=False)
-    lend_environment(old_clone)
-    before = git(old_clone, "status", "--porcelain")
-    with started(old_clone) as (said, jupyter):
-        assert jupyter.get("/api/contents/progress/01.json").is_success
-    assert_carried(old_clone, mine)
-    assert git(old_clone, "status", "--porcelain") == before
-
-    [advice] = re.findall(r"^  git (.*)", said, re.MULTILINE)
-    git(old_clone, *advice.split())
-    assert git(old_clone, "status", "--porcelain") == "?? notebooks/scratch.py\n"
-    assert learners_copy.prepare(old_clone / "amnesia-lab") == []
-    assert_carried(old_clone, mine)
-
-
-@pytest.mark.parametrize("how", ["--rebase", "--no-rebase"])
-def test_committed_work_is_carried_from_a_pull_that_stopped_at_it(old_clone, how):
-    mine = (old_clone / LESSON).read_bytes()
-    git(old_clone, "commit", "-am", "My work")
-    git(old_clone, "pull", how, check=False)
-    learners_copy.prepare(old_clone / "amnesia-lab")
-    assert_carried(old_clone, mine)
-    if how == "--no-rebase":  # the manual's way to end the merge
-        git(old_clone, "reset", "--merge", "@{upstream}")
-        assert git(old_clone, "status", "--porcelain") == "?? notebooks/scratch.py\n"
-        assert learners_copy.prepare(old_clone / "amnesia-lab") == []
-
-
-def test_a_committed_edit_is_reset_and_does_not_come_back(clone):
-    copy, original = clone / "amnesia-lab", (clone / LESSON).read_bytes()
-    mine = change(clone / LESSON, solve)
-    git(clone, "commit", "-am", "My work")
-    learners_copy.prepare(copy)
-    assert (copy / LESSON).read_bytes() == mine
-    assert "save them first" in copying.reset(copy, "1")
-    assert learners_copy.prepare(copy) == []
-    assert (copy / LESSON).read_bytes() == original
-    assert (copy / LESSON).with_suffix(".mine.ipynb").read_bytes() == mine
-
-
-def test_work_in_the_clone_never_replaces_work_in_the_copy(clone):
-    copy = clone / "amnesia-lab"
-    learners_copy.prepare(copy)
-    in_copy, in_clone = change(copy / LESSON, solve), change(clone / LESSON, reword)
-    learners_copy.prepare(copy)
-    assert (copy / LESSON).read_bytes() == in_copy
-    assert (copy / LESSON).with_suffix(".mine.ipynb").read_bytes() == in_clone
+@pytest.mark.parametrize("package", ["labsupport", "amnesia_check"])
+def test_whoever_has_changed_a_package_gets_the_lessons_of_their_own_commit(clone, package):
+    theirs = change(clone / LESSON, reword)
+    with (clone / package / "__init__.py").open("a") as file:
+        file.write("# Changed.\n")
+    git(clone, "commit", "-am", "Change the code, and a lesson with it")
+    assert originals(clone)[LESSON] == theirs
 
 
 def test_a_zip_download_resets_its_copy_and_knows_its_own_files(clone, monkeypatch):
     shutil.rmtree(clone / ".git")
     (clone / "notebooks/private.md").write_text("Mine.")
     assert "notebooks/private.md" not in originals(clone)
-    learners_copy.prepare(clone / "amnesia-lab")
+    lab_copy.prepare(clone / "amnesia-lab")
     change(clone / "amnesia-lab" / LESSON, solve)
     monkeypatch.chdir(clone)
-    copying.reset(content.learners_lab(), "01")
+    lab_copy.reset(content.learners_lab(), "01")
     assert (clone / "amnesia-lab" / LESSON).read_bytes() == (clone / LESSON).read_bytes()
 
 

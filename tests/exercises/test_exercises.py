@@ -41,7 +41,6 @@ def test_the_solution_passes(name, make_bot):
 
 
 @each_exercise
-@pytest.mark.usefixtures("forked_workers")
 def test_another_fix_passes(name, make_bot):
     other = (HERE / "other_fixes" / f"{name}.py").read_text(encoding="utf-8")
     assert other != exercises.load(name).solution

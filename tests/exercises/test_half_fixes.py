@@ -13,7 +13,6 @@ from labsupport.notebook.grading.findings import findings
 from lint_bot_cells import bot_cells
 from refresh_notebooks import NOTEBOOKS
 
-pytestmark = pytest.mark.usefixtures("forked_workers")
 HALF_FIXES = {
     **half_fixes.HALF_FIXES,
     **half_fixes_of_tool_calls.HALF_FIXES,

@@ -10,16 +10,16 @@ import nbformat
 import pytest
 from langchain_core.messages import HumanMessage
 
-from labsupport import checks
-from labsupport.model.refusals import Rules
+from amnesia_check.model.refusals import Rules
+from amnesia_check.stores import Stores
 from labsupport.notebook import exercises
 from labsupport.notebook.grading.findings import findings
-from labsupport.stores import Stores
 from lint_bot_cells import bot_cells
 from refresh_notebooks import NOTEBOOKS
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 INCIDENTS = NOTEBOOKS / "incidents"
+USUAL_CHECKS = "recall isolation restart replicas concurrency retention duplication structure"
 FAULTS = {
     "incident_1": {"structure"},
     "incident_2": {"concurrency"},
@@ -44,17 +44,15 @@ def test_every_incident_is_listed_and_graded_on_the_usual_checks():
     assert sorted(file.stem for file in INCIDENTS.glob("incident_*.ipynb")) == list(FAULTS)
     for name in FAULTS:
         assert f"({name}.ipynb)" in (INCIDENTS / "README.md").read_text(encoding="utf-8")
-        assert set(exercises.load(name).checks) >= set(checks.BASIC_CHECKS)
+        assert set(exercises.load(name).checks) >= set(USUAL_CHECKS.split())
         assert exercises.load(name).fold
 
 
 @pytest.mark.parametrize("name", FAULTS)
-@pytest.mark.usefixtures("forked_workers")
 def test_the_bot_has_just_the_faults_intended(name, make_bot):
     assert failed(make_bot(source_of(name)), name) == FAULTS[name]
 
 
-@pytest.mark.usefixtures("forked_workers")
 def test_reading_the_stream_to_its_end_uncovers_the_second_fault(make_bot):
     half_mended = source_of("incident_3").replace("break", "pass")
     assert failed(make_bot(half_mended), "incident_3") == {"restart", "replicas"}
@@ -136,7 +134,6 @@ def test_the_big_order_is_first_cut_at_42_messages(model, monkeypatch, tmp_path)
 
 
 @pytest.mark.parametrize("is_mended", [False, True])
-@pytest.mark.usefixtures("forked_workers")
 def test_leaving_the_page_loses_the_number_and_not_the_postcode(is_mended, make_bot):
     source = exercises.load("incident_7").solution if is_mended else source_of("incident_7")
     with make_bot(source).run(show=False) as chat:
@@ -147,7 +144,6 @@ def test_leaving_the_page_loses_the_number_and_not_the_postcode(is_mended, make_
 
 
 @pytest.mark.parametrize("is_mended", [False, True])
-@pytest.mark.usefixtures("forked_workers")
 def test_the_long_order_gets_eleven_errors_and_loses_its_number(is_mended, make_bot):
     source = exercises.load("incident_8").solution if is_mended else source_of("incident_8")
     items = [f"Please add item {number}." for number in range(1, 18)]

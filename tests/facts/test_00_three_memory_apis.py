@@ -9,7 +9,7 @@ import pytest
 USE_ALL_THREE = """
 import sys, warnings
 if sys.argv[1] == "hidden":
-    from labsupport.deprecations import hide_legacy_notices
+    from amnesia_check.deprecations import hide_legacy_notices
     hide_legacy_notices()
 import langchain_community.chat_message_histories
 from langchain_classic.memory import ConversationBufferMemory

@@ -8,7 +8,7 @@ from langchain_community.chat_message_histories import SQLChatMessageHistory
 from langchain_core.messages import AIMessage, HumanMessage
 from sqlalchemy import event
 
-from labsupport.stores import Stores
+from amnesia_check.stores import Stores
 
 
 def test_the_sql_history_writes_a_turn_in_one_transaction(tmp_path):

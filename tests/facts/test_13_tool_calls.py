@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage
 from langchain_openai import ChatOpenAI
 from langgraph.graph import MessagesState, StateGraph
 
-from labsupport.model.refusals import Rules
+from amnesia_check.model.refusals import Rules
 from lint_bot_cells import bot_cells
 from refresh_notebooks import NOTEBOOKS
 

@@ -13,7 +13,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
-from labsupport.model.refusals import unpaired
+from amnesia_check.model.refusals import unpaired
 from tool_pairs import PairToolCalls
 
 ANA, TELL = {"configurable": {"thread_id": "ana"}}, "My order number is 4417."

@@ -7,7 +7,7 @@ from langchain.agents.middleware import SummarizationMiddleware
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_openai import ChatOpenAI
 
-from labsupport.model import Endpoint, ModelError, Reply
+from amnesia_check.model import Endpoint, ModelError, Reply
 
 TELL, LOG = HumanMessage("My order number is 4417."), "Parcel scanned at the depot. " * 200
 LOGS = [message for _ in range(4) for message in (HumanMessage(LOG), AIMessage("Noted."))]

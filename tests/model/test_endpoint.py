@@ -10,8 +10,8 @@ from langchain_core.messages import convert_to_messages
 from langchain_openai import ChatOpenAI, OpenAI, OpenAIEmbeddings
 from pydantic import BaseModel
 
-from labsupport import limits, tokens
-from labsupport.model.schemas import minimal_value
+from amnesia_check import limits, tokens
+from amnesia_check.model.schemas import minimal_value
 
 TALK = ["My order number is 4417.", "What is my order number?"]
 ANSWER = "You told me that your order number is 4417."

@@ -8,10 +8,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import pytest
 
-from labsupport.errors import LabError
-from labsupport.model import Endpoint, Message, ModelError, Prompt, Tool, ToolCall, forwarding
-from labsupport.model.forwarding import chosen_model
-from labsupport.serving import serve_in_background
+from amnesia_check.errors import LabError
+from amnesia_check.model import Endpoint, Message, ModelError, Prompt, Tool, ToolCall, forwarding
+from amnesia_check.model.forwarding import chosen_model
+from amnesia_check.serving import serve_in_background
 
 KEY = "sk-test-0123456789"
 HELLO = Prompt((Message("user", "Hello"),))

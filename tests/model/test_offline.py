@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from labsupport.model import Message, Prompt, Tool
-from labsupport.model.answers import CANNOT_MATCH, NOT_TOLD
-from labsupport.model.offline import respond
+from amnesia_check.model import Message, Prompt, Tool
+from amnesia_check.model.answers import CANNOT_MATCH, NOT_TOLD
+from amnesia_check.model.offline import respond
 
 
 def reply(*texts, **options):

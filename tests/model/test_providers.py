@@ -11,9 +11,9 @@ from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from pydantic import BaseModel
 
+from amnesia_check.model import Message, ModelError, Reply, ToolCall
+from amnesia_check.model.refusals import too_long_refusal, unpaired
 from labsupport import diagnose
-from labsupport.model import Message, ModelError, Reply, ToolCall
-from labsupport.model.refusals import too_long_refusal, unpaired
 
 TALK = [
     ("system", "Be brief."),
@@ -270,7 +270,6 @@ def chat(session_id, text):
 
 @streamed_and_not
 @pytest.mark.parametrize(("key", "failed"), [("session_id", []), ("None", ["isolation"])])
-@pytest.mark.usefixtures("forked_workers")
 def test_a_correct_bot_passes_and_a_broken_one_fails(name, tmp_path, streamed, key, failed):
     call = "llm.stream(history)" if streamed else "[llm.invoke(history)]"
     (tmp_path / "bot.py").write_text(BOT.format(name=name, key=key, call=call), "utf-8")

@@ -1,8 +1,8 @@
 import pytest
 
-from labsupport.panes import drawing
-from labsupport.panes.lining_up import line_up
-from labsupport.panes.verdict import verdict
+from amnesia_check.panes import drawing
+from amnesia_check.panes.lining_up import line_up
+from amnesia_check.panes.verdict import verdict
 
 FACT, QUESTION = "My order number is 4417.", "What is my order number?"
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from labsupport.markup import RED
-from labsupport.panes import drawing
-from labsupport.panes.lining_up import line_up
-from labsupport.panes.verdict import verdict
+from amnesia_check.markup import RED
+from amnesia_check.panes import drawing
+from amnesia_check.panes.lining_up import line_up
+from amnesia_check.panes.verdict import verdict
 
 KIT = (Path(__file__).parents[1] / "checks" / "kit.py").read_text(encoding="utf-8")
 FACT, QUESTION = "My order number is 4417.", "What is my order number?"

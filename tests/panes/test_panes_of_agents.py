@@ -9,12 +9,12 @@ from langchain_core.messages import (
 )
 
 import labsupport as lab
-from labsupport.bots.worker.reporting import speaker_and_text
-from labsupport.conversation.transcript import Look, ModelCall, Transcript, Turn
-from labsupport.model import Message, Prompt, Reply, ToolCall
-from labsupport.panes import drawing
-from labsupport.panes.lining_up import line_up
-from labsupport.panes.verdict import verdict
+from amnesia_check.bots.worker.reporting import speaker_and_text
+from amnesia_check.engine.transcript import Look, ModelCall, Transcript, Turn
+from amnesia_check.model import Message, Prompt, Reply, ToolCall
+from amnesia_check.panes import drawing
+from amnesia_check.panes.lining_up import line_up
+from amnesia_check.panes.verdict import verdict
 from lint_bot_cells import bot_cells
 from refresh_notebooks import NOTEBOOKS
 

@@ -4,13 +4,13 @@ from html import escape
 
 import pytest
 
-from labsupport.conversation.transcript import ModelCall, Transcript, Turn
-from labsupport.markup import GREEN, RED
-from labsupport.model import Message, ModelError, Prompt, Reply, offline
-from labsupport.model.prompt import ToolCall
-from labsupport.panes.lining_up import line_up
-from labsupport.panes.summary_view import marks_of
-from labsupport.panes.views import VIEWS
+from amnesia_check.engine.transcript import ModelCall, Transcript, Turn
+from amnesia_check.markup import GREEN, RED
+from amnesia_check.model import Message, ModelError, Prompt, Reply, offline
+from amnesia_check.model.prompt import ToolCall
+from amnesia_check.panes.lining_up import line_up
+from amnesia_check.panes.summary_view import marks_of
+from amnesia_check.panes.views import VIEWS
 
 A, B, C, D = "My order is <b>4417</b> & late.", "The box is wet.", "A shoe is gone.", "Do hurry."
 LONG = " ".join(f"Scan {number} is done." for number in range(40))

@@ -18,9 +18,9 @@ from langgraph.types import Command
 import bench_cache
 import strict_model
 from agent_memory import check_question, memory
+from amnesia_check.model import Endpoint, Reply, ToolCall, offline
+from amnesia_check.model.refusals import Rules
 from handoff import specialist_tool
-from labsupport.model import Endpoint, Reply, ToolCall, offline
-from labsupport.model.refusals import Rules
 from token_budget import OverBudget
 
 ANA = {"configurable": {"thread_id": "ana"}}

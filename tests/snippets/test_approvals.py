@@ -9,9 +9,9 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import interrupt
 
+from amnesia_check.model import Endpoint, Reply, ToolCall
+from amnesia_check.model.refusals import unpaired
 from approvals import send
-from labsupport.model import Endpoint, Reply, ToolCall
-from labsupport.model.refusals import unpaired
 from one_turn import NO_RESULT
 
 REFUND, ANA = "Can you refund order 4417?", {"configurable": {"thread_id": "ana"}}

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from langchain.chat_models import init_chat_model
 
+from amnesia_check.environment import LESSON_MODEL
 from chat_model import DEFAULT_MODEL, chat_model
-from labsupport.environment import LESSON_MODEL
 
 ROOT = Path(__file__).parents[2]
 NAME = DEFAULT_MODEL.removeprefix("openai:")

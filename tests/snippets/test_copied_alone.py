@@ -12,6 +12,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from amnesia_check.checks.table import EVERY_CHECK
 from labsupport.snippet_files import read_all
 
 ROOT = Path(__file__).parents[2]
@@ -104,16 +105,19 @@ def test_a_part_of_the_fix_runs_the_call_that_its_command_prints(name, copied, m
 
 @pytest.mark.installs
 @pytest.mark.parametrize(
-    "name, store",
+    "name, store, lacks",
     [
-        ("agent", "sqlite"),
-        ("agent", "postgres"),
-        ("history_bot", "redis"),
-        ("history_bot", "sql"),
-        ("hybrid_bot", "sqlite"),
+        ("agent", "sqlite", ["users"]),
+        ("agent", "postgres", ["users"]),
+        ("history_bot", "redis", ["summary", "users"]),
+        ("history_bot", "sql", ["summary", "users"]),
+        ("hybrid_bot", "sqlite", []),
     ],
 )
-def test_a_bot_copied_alone_passes_every_check(name, store, copied, request, monkeypatch):
+def test_a_bot_copied_alone_passes_every_check_that_applies(
+    name, store, lacks, copied, request, monkeypatch
+):
+    """None has a tool or a `chat` that streams. `lacks` names what else it does not have."""
     options = []
     if store == "postgres":
         options = ["--database-url", request.getfixturevalue("real_postgres")]
@@ -121,15 +125,21 @@ def test_a_bot_copied_alone_passes_every_check(name, store, copied, request, mon
         options = ["--redis-url", request.getfixturevalue("real_redis")]
     monkeypatch.setenv("HISTORY_STORE", "redis" if store == "redis" else "sql")
     folder, python, _ = copied(name)
+    # A bot's process writes no bytecode, so without this each start would compile every library.
+    warming = os.environ | {"OPENAI_API_KEY": "unused", "PYTHONDONTWRITEBYTECODE": ""}
+    command = [python, "-c", f"from shop.memory import {name}; import openai.resources.chat"]
+    subprocess.run(command, cwd=folder / "src", env=warming, check=True)
     diagnose = [sys.executable, "-m", "labsupport", "diagnose", f"{FOLDER}/{name}.py", "--json"]
+    options += ["--context-tokens", "4000", "--env", "TOKEN_BUDGET=2000"]  # for shorter turns
     run = subprocess.run(
-        [*diagnose, "--python", python, "--timeout", "180", "--context-tokens", "16000", *options],
+        [*diagnose, "--python", python, "--timeout", "180", *options],
         cwd=folder,
         capture_output=True,
     )
     assert run.returncode == 0, run.stdout + run.stderr
-    statuses = [check["status"] for check in json.loads(run.stdout)["checks"]]
-    assert statuses[:9] == ["pass"] * 9
+    statuses = {check["name"]: check["status"] for check in json.loads(run.stdout)["checks"]}
+    skipped = dict.fromkeys(["tools", "stop", *lacks], "skip")
+    assert statuses == dict.fromkeys(EVERY_CHECK, "pass") | skipped
 
 
 @pytest.mark.installs

@@ -6,8 +6,8 @@ import re
 import pytest
 
 import faults
+from amnesia_check.stores import RedisServer
 from faults import Tally, Trial
-from labsupport.stores import RedisServer
 from real_servers import start_or_skip
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX signals")
@@ -114,15 +114,15 @@ def test_an_approval_survives_a_kill_at_any_point(trial):
 
 
 @on("helpdesk-sqlite", "helpdesk-postgres", "helpdesk-pgbouncer")
-def test_100_kills_of_a_refund_turn_pay_no_call_twice_and_lose_no_turn(trial):
-    payments = faults.killed_at_random(trial)
+def test_a_kill_at_any_point_of_a_refund_pays_no_call_twice_and_loses_no_turn(trial):
+    payments = faults.killed_in_refunds(trial, faults.at_each_point)
     assert (payments.paid_twice, payments.wrong) == (0, 0)
     assert payments.paid_once > payments.told_unknown > 0
 
 
 @on("stock_helpdesk-sqlite", "stock_helpdesk-postgres", "stock_helpdesk-pgbouncer")
-def test_the_same_kills_pay_twice_without_the_two_lines(trial):
-    assert faults.killed_at_random(trial, until_harm=True).paid_twice
+def test_such_kills_pay_twice_without_the_two_lines(trial):
+    assert faults.killed_in_refunds(trial, faults.at_random, until_harm=True).paid_twice
 
 
 @on("stock_helpdesk-sqlite")

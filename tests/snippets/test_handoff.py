@@ -11,10 +11,10 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
 import strict_model
+from amnesia_check.model import Endpoint, Reply, offline
+from amnesia_check.model.prompt import ToolCall
+from amnesia_check.model.refusals import unpaired_refusal
 from handoff import specialist_tool
-from labsupport.model import Endpoint, Reply, offline
-from labsupport.model.prompt import ToolCall
-from labsupport.model.refusals import unpaired_refusal
 from tool_pairs import NO_RESULT, PairToolCalls
 
 TELL, ASK = "My order number is 4417.", "What is the order number for my return?"

@@ -11,8 +11,8 @@ from fastapi.testclient import TestClient
 from openai import DefaultAsyncHttpxClient
 
 import strict_model
+from amnesia_check.model import Endpoint
 from fault_bots import HELPDESK, helpdesk_app, with_the_fix
-from labsupport.model import Endpoint
 
 PHOTO = {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw0KGgo="}}
 

@@ -14,9 +14,9 @@ from langchain_openai import ChatOpenAI
 
 import redis_history
 import sql_history
+from amnesia_check.model import Endpoint
+from amnesia_check.model.prompt import Reply
 from database import connect, execute
-from labsupport.model import Endpoint
-from labsupport.model.prompt import Reply
 
 SNIPPETS = Path(redis_history.__file__).parent
 HALF, MENDED = "A teapot 🫖, cut off: \ud83e", "A teapot 🫖, cut off: \ufffd"
@@ -72,10 +72,7 @@ print(history_bot.chat("ana", "What is my order number?"))
     assert b"4417" in subprocess.check_output([sys.executable, "-c", script], cwd=folder)
 
 
-def test_the_table_of_stores_can_be_read_and_added_to(bot, monkeypatch):
-    assert dict(bot.STORES) == {"redis": redis_history, "sql": sql_history}
-    monkeypatch.setenv("HISTORY_STORE", "mine")
-    with pytest.raises(ValueError, match="HISTORY_STORE"):
-        bot.store()
-    monkeypatch.setitem(bot.STORES, "mine", sql_history)
-    assert bot.store() is sql_history
+def test_an_unknown_store_is_refused(bot, monkeypatch):
+    monkeypatch.setenv("HISTORY_STORE", "mongo")
+    with pytest.raises(ValueError, match="must be redis or sql, not 'mongo'"):
+        bot.chat("ana", "Hello.")

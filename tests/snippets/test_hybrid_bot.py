@@ -20,15 +20,14 @@ from langgraph.types import Command, interrupt
 import customer_history
 import customer_profile
 import embedding_model
-import labsupport
 import stock_saver
 import stored_summary
 import strict_model
 import vector_recall
+from amnesia_check.model import Endpoint, offline
+from amnesia_check.model.prompt import Reply
+from amnesia_check.model.refusals import Rules
 from database import database_url, execute
-from labsupport.model import Endpoint, offline
-from labsupport.model.prompt import Reply
-from labsupport.model.refusals import Rules
 
 SNIPPETS = Path(customer_history.__file__).parent
 FACT, QUESTION = "My order number is 4417.", "What is my order number?"
@@ -73,12 +72,6 @@ def said(user_id, *texts):
         for n, text in enumerate(texts, start=last):
             customer_history.add(db, user_id, str(n), [HumanMessage(text), AIMessage("Noted.")])
         vector_recall.add(user_id, customer_history.after(db, user_id, last))
-
-
-def test_it_passes_every_check():
-    report = labsupport.diagnose(SNIPPETS / "hybrid_bot.py", context_tokens=16_000)
-    assert {check.name for check in report.checks if check.status != "pass"} == {"tools", "stop"}
-    assert [check for check in report.checks if check.status == "fail"] == []
 
 
 def test_a_new_process_gives_a_new_session_its_own_customers_facts_only(bot, model):

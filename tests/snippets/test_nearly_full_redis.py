@@ -10,8 +10,8 @@ from langchain_core.messages import AIMessage, HumanMessage, message_to_dict
 
 import legacy_histories
 import redis_history
+from amnesia_check.stores import RedisServer
 from labsupport import audit
-from labsupport.stores import RedisServer
 from real_servers import start_or_skip
 
 SHAPES = {  # for each session, the length of each message

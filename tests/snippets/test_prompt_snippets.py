@@ -7,13 +7,31 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware
 from langchain_classic.chains import LLMChain
 from langchain_classic.memory import ConversationBufferMemory
-from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+    convert_to_openai_messages,
+)
 from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder
 from langchain_openai import ChatOpenAI
 
-import token_budget
+from amnesia_check import tokens
 from memory_check import MemoryNotInPrompt, check_memory_reaches_prompt
 from token_budget import OverBudget, fit, mentions_order
+
+
+def size(messages):
+    """A count that owes nothing to token_budget.py: OpenAI's formula, in the lab's tokens."""
+    total = 0
+    for message in convert_to_openai_messages(messages):
+        content = message.pop("content")
+        parts = [content] if isinstance(content, str) else [p.get("text", str(p)) for p in content]
+        for call in message.pop("tool_calls", []):
+            parts += call["function"].values()
+        total += 3 + sum(map(tokens.count, [*parts, *message.values()]))
+    return total
 
 
 def turn(number, words, uses_tool):
@@ -28,8 +46,12 @@ def test_a_trimmed_prompt_fits_and_holds_the_pinned_and_the_newest_whole_turns(s
     opening = [SystemMessage("Help."), HumanMessage("我的订单号是 4471"), AIMessage("Noted.")]
     turns, question = [turn(n, *shape) for n, shape in enumerate(shapes)], HumanMessage("Well?")
     choices = [[*opening, *sum(turns[n:], []), question] for n in range(len(turns) + 1)]
-    longest_that_fits = next(c for c in choices if token_budget.count_tokens(c) <= budget)
-    assert fit(choices[0], budget, pinned=mentions_order) == longest_that_fits
+    longest_that_fits = next(c for c in choices if size(c) <= budget)
+    assert fit(choices[0], budget, pinned=mentions_order, count=size) == longest_that_fits
+    # Its own estimate may err towards a shorter prompt, but by no more than half of the budget.
+    estimated = fit(choices[0], budget, pinned=mentions_order)
+    assert estimated in choices and size(estimated) <= budget
+    assert all(size(c) > budget / 2 for c in choices if len(c) > len(estimated))
 
 
 def test_a_question_over_the_budget_is_an_error_and_not_an_empty_prompt():
@@ -44,14 +66,14 @@ def test_a_pinned_turn_that_cannot_fit_is_logged(caplog):
 
 
 def texts(messages):
-    assert token_budget.count_tokens(messages) <= 8000
+    assert size(messages) <= 8000
     return [message.text for message in messages]
 
 
-@pytest.mark.parametrize("size", [20_000, 31_900, 100_000])
-def test_a_huge_paste_pushes_no_earlier_turn_out(size):
+@pytest.mark.parametrize("length", [20_000, 31_900, 100_000])
+def test_a_huge_paste_pushes_no_earlier_turn_out(length):
     fact = [HumanMessage("My dog is called Rex."), AIMessage("Noted.")]
-    paste = [HumanMessage("BEGIN" + "x" * size + "END"), AIMessage("That is a long log.")]
+    paste = [HumanMessage("BEGIN" + "x" * length + "END"), AIMessage("That is a long log.")]
     history = [*fact, *paste, *turn(1, 5, False), *turn(2, 5, False), HumanMessage("My dog?")]
     before = [message.model_copy(deep=True) for message in history]
     sent = texts(fit(history, 8000))

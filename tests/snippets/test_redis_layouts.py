@@ -13,7 +13,7 @@ from langchain_core.messages import HumanMessage, message_to_dict
 
 import redis_history
 import threads
-from labsupport.stores import RedisServer
+from amnesia_check.stores import RedisServer
 from migrate_histories import main
 from session_ids import session_of
 

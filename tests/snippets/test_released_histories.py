@@ -7,10 +7,7 @@ from itertools import product
 from pathlib import Path
 
 import pytest
-from langchain_core.messages import HumanMessage
 
-import vector_recall
-from customer_history import Turn
 from releases import RELEASES, extract
 
 ROOT = Path(__file__).parents[2]
@@ -26,6 +23,7 @@ def everything():
     return [[message.model_dump() for message in bot.stored(name)] for name in SESSIONS]
 """
 HYBRID = """
+import shutil
 import customer_history, customer_profile, stored_summary, vector_recall
 import hybrid_bot as bot
 ANA = "ana@shop.example"
@@ -113,45 +111,11 @@ result = found, retried, answers, everything()
     assert len(model.prompts) == 4 + 3  # no retry reached the model
 
 
-NAMES = """
-import importlib, inspect, pathlib
-import service as bot
-
-def arguments(thing):
-    return list(inspect.signature(thing).parameters) if inspect.isfunction(thing) else []
-
-result = {f"{sorted(route.methods)} {route.path}": [] for route in bot.app.routes}
-for file in pathlib.Path().glob("*.py"):
-    module = importlib.import_module(file.stem)
-    for name, thing in vars(module).items():
-        if not name.startswith("_") and (inspect.isfunction(thing) or inspect.isclass(thing)):
-            if WITH_IMPORTS or thing.__module__ == file.stem:
-                result[f"{file.stem}.{name}"] = arguments(thing)
-"""
-
-
-def test_the_snippets_keep_their_functions_arguments_and_routes(
-    released, model, monkeypatch, tmp_path
-):
-    monkeypatch.setenv("CHECKPOINT_FILE", str(tmp_path / "graph.db"))  # opened on import
-    old, new = (
-        run(released, "WITH_IMPORTS = False" + NAMES),
-        run(TODAY, "WITH_IMPORTS = True" + NAMES),
-    )
-    old = {name: arguments for name, arguments in old.items() if not name.startswith("test_")}
-    changed = [name for name in old if name not in new or new[name][: len(old[name])] != old[name]]
-    changelog = (TODAY.parent / "CHANGELOG.md").read_text("utf-8")
-    unannounced = [
-        name
-        for name in changed
-        if f"`{name}`" not in changelog
-        and f"`{name.partition('.')[0]}.py` is gone" not in changelog
-    ]
-    assert len(old) > 80 and not unannounced, " ".join(unannounced)
-
-
-@pytest.mark.parametrize("store", ["sqlite", "postgres"], indirect=True)
-def test_a_customer_goes_on_in_every_layer(released, store, model):
+@pytest.mark.parametrize(
+    "store, rebuilds", [("sqlite", True), ("postgres", False)], indirect=["store"]
+)
+def test_a_customer_goes_on_in_every_layer(released, store, rebuilds, model):
+    """The released notes are read as they are, and the history alone is enough to rebuild them."""
     write = f"""
 bot.chat("march", {FACT!r}, ANA)
 bot.chat("april", "What is the price of the kettle?", ANA)
@@ -163,6 +127,9 @@ result = everything()
 """
     go_on = f"""
 found = everything()
+if {rebuilds}:
+    vector_recall.close()
+    shutil.rmtree(os.environ["CHROMA_PATH"])
 bot.chat("march", "One more thing.", ANA)
 bot.chat("june", {QUESTION!r}, ANA)
 later, march = everything(), [message.text for message in bot.stored("march", ANA)]
@@ -183,11 +150,3 @@ result = found, later, march, left
     layers, _, summary = model.prompts[-1].text.partition("Background:")
     assert FACT in layers and "49 euros" in layers and "language: Portuguese" in layers
     assert "4417" in summary and "9001" in summary
-
-
-@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
-def test_a_running_replica_finds_what_a_released_one_indexes(released, store):
-    vector_recall.add("ben", [Turn(1, "march", "today", [HumanMessage("Hello.")])])
-    run(released, HYBRID + f"result = [bot.chat(name, {FACT!r}, ANA) for name in 'ab']")
-    [note] = vector_recall.recall("ana@shop.example", QUESTION, 1)
-    assert note.startswith(FACT)

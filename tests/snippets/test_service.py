@@ -20,8 +20,8 @@ from openai import DefaultAsyncHttpxClient
 import strict_model
 import turn_lease
 from agent_memory import memory
+from amnesia_check.model import Endpoint, ModelError
 from database import connect
-from labsupport.model import Endpoint, ModelError
 
 pytestmark = pytest.mark.asyncio
 PATIENCE = 180

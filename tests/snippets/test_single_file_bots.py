@@ -12,9 +12,9 @@ from langchain_community.chat_message_histories import RedisChatMessageHistory
 
 import labsupport as lab
 import redis_history
-from labsupport.checks import BASIC_CHECKS
-from labsupport.model import Endpoint
-from labsupport.model.prompt import ModelError, Reply
+from amnesia_check.checks.table import EVERY_CHECK
+from amnesia_check.model import Endpoint
+from amnesia_check.model.prompt import ModelError, Reply
 
 SNIPPETS = Path(__file__).parents[2] / "snippets"
 TELL, ASK = "My order number is 4417.", "What is my order number?"
@@ -52,18 +52,26 @@ def start(model, real_redis, tmp_path, monkeypatch):
     return run
 
 
+def statuses(report):
+    return {check.name: check.status for check in report.checks}
+
+
+def every_check_passes(skip, fail=()):
+    passes = dict.fromkeys(EVERY_CHECK, "pass")
+    return passes | dict.fromkeys(skip, "skip") | dict.fromkeys(fail, "fail")
+
+
 def texts(messages):
     return [message.text for message in messages]
 
 
 @each_bot
-@pytest.mark.usefixtures("forked_workers")
 def test_it_passes_every_check_but_those_that_its_docstring_gives_up(name, real_redis, tmp_path):
     bot = shutil.copy(SNIPPETS / f"{name}.py", tmp_path)
-    # Each prompt holds the whole history, which `overflow` would fail.
-    report = lab.diagnose(bot, redis_url=real_redis, timeout=180, skip=["overflow", "summary"])
-    assert report.failed == (["restart", "replicas"] if name == "session_bot" else [])
-    assert [c.name for c in report.checks if c.status == "skip"] == ["tools", "stop", "users"]
+    report = lab.diagnose(bot, redis_url=real_redis, timeout=180, context_tokens=4000)
+    given_up = ["overflow", *["restart", "replicas"] * (name == "session_bot")]
+    skipped = ["tools", "stop", "summary", "users"]
+    assert statuses(report) == every_check_passes(skipped, fail=given_up)
     assert "raised" not in str(report) and "stale read" not in str(report)
 
 
@@ -201,7 +209,6 @@ def test_redis_bot_saves_no_turn_that_lost_its_lease(start, model, real_redis):
     assert texts(bot.stored("ana"))[::2] == ["Hello?"]
 
 
-@pytest.mark.usefixtures("forked_workers")
 def test_a_diagnosis_keeps_out_of_graph_bots_real_file(start, tmp_path):
     bot = start("graph_bot")
     bot.chat("ana", TELL)
@@ -222,8 +229,7 @@ def test_redis_bot_refuses_a_prefix_that_could_reach_anothers_keys(start, prefix
         start("redis_bot", HISTORY_PREFIX=prefix)
 
 
-@pytest.mark.usefixtures("forked_workers")
-def test_a_bot_on_the_files_of_lessons_03_and_04_passes_the_basic_checks(tmp_path):
+def test_a_bot_on_the_files_of_lessons_03_and_04_keeps_what_they_promise(tmp_path):
     """Without the lock it loses a turn, and without the pin it loses the opening fact."""
     for name in ("session_lock.py", "token_budget.py"):
         shutil.copy(SNIPPETS / name, tmp_path)
@@ -233,7 +239,7 @@ def test_a_bot_on_the_files_of_lessons_03_and_04_passes_the_basic_checks(tmp_pat
         "retention": LOCKED_AND_TRIMMED.replace("message is messages[0]", "False"),
     }.items():
         (tmp_path / f"{name}.py").write_text(source, "utf-8")
-    report = lab.diagnose(tmp_path / "whole.py", only=BASIC_CHECKS, timeout=180)
-    assert {check.status for check in report.checks} == {"pass"}
+    report = lab.diagnose(tmp_path / "whole.py", timeout=180, context_tokens=4000)
+    assert statuses(report) == every_check_passes(skip=["tools", "stop", "summary", "users"])
     for check in ("concurrency", "retention"):
         assert lab.diagnose(tmp_path / f"{check}.py", only=[check], timeout=180).failed == [check]

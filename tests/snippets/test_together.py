@@ -18,9 +18,9 @@ import one_turn
 import stock_saver
 import strict_model
 from agent_memory import memory
+from amnesia_check.model import Endpoint, Reply, ToolCall
 from apart import GEMINI, installed_apart
 from handoff import specialist_tool
-from labsupport.model import Endpoint, Reply, ToolCall
 
 ANA, BUDGET = {"configurable": {"thread_id": "ana"}}, 1500
 APPROVE = Command(resume={"decisions": [{"type": "approve"}]})
@@ -123,7 +123,7 @@ DEEP = """
 import sqlite3, one_turn, strict_model
 from agent_memory import memory
 from deepagents import create_deep_agent
-from labsupport.model import Endpoint
+from amnesia_check.model import Endpoint
 from langchain_core.messages import HumanMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite import SqliteSaver

@@ -9,8 +9,8 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 
 import strict_model
-from labsupport.model import Message, ToolCall
-from labsupport.model.refusals import unpaired
+from amnesia_check.model import Message, ToolCall
+from amnesia_check.model.refusals import unpaired
 from tool_pairs import NO_RESULT, PairToolCalls, paired
 
 ANA = {"configurable": {"thread_id": "ana"}}

@@ -9,8 +9,8 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 
 import strict_model
-from labsupport.model import Endpoint, ModelError, Reply, offline
-from labsupport.model.refusals import Rules
+from amnesia_check.model import Endpoint, ModelError, Reply, offline
+from amnesia_check.model.refusals import Rules
 from token_budget import OverBudget
 from whole_summary import whole_summary
 

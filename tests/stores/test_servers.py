@@ -8,15 +8,15 @@ import psycopg
 import pytest
 import redis
 
-from labsupport.errors import LabError
-from labsupport.stores import PostgresServer, RedisServer
-from labsupport.stores.embedded import EmbeddedRedis
+from amnesia_check.errors import LabError
+from amnesia_check.stores import PostgresServer, RedisServer
+from amnesia_check.stores.embedded import EmbeddedRedis
 from real_servers import start_or_skip
 
 PARENT = """
 import os, sys
 from pathlib import Path
-from labsupport.stores import Stores
+from amnesia_check.stores import Stores
 
 with Stores(Path(sys.argv[1]), os.environ) as first:
     with Stores(Path(sys.argv[1]), os.environ) as second:

@@ -7,8 +7,8 @@ import pytest
 import redis
 import sqlalchemy
 
-from labsupport.errors import LabError
-from labsupport.stores import RedisServer, Stores
+from amnesia_check.errors import LabError
+from amnesia_check.stores import RedisServer, Stores
 from real_servers import start_or_skip
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from labsupport.checks.report import Verdict, failed
-from labsupport.checks.script import TaggedTurn
-from labsupport.checks.trial import Trial
-from labsupport.conversation import faults
+from amnesia_check.checks.trial import Trial
+from amnesia_check.checks.verdict import Verdict, failed
+from amnesia_check.engine.script import TaggedTurn
+from amnesia_check.rules import messages as faults
 
 PAYMENT, RESULT = "Paid back", "is refunded"  # what the exercise's tool prints, and returns
+FURTHER_PROCESSES = 1
 _QUESTION = "Yesterday I gave you my locker number, so what is it ({})?"
 _FROM_THE_STORE = (
     "Ask the checkpointer whether the thread waits, and send a yes as Command(resume=...). "
@@ -23,25 +24,25 @@ def check(trial: Trial) -> Verdict | None:
 
 def _faults(trial: Trial) -> Iterator[Verdict]:
     script = trial.script
-    told = {answer: trial.say(script.fact()) for answer in ("yes", "no", _QUESTION)}
+    told = {answer: trial.player.say(script.fact()) for answer in ("yes", "no", _QUESTION)}
     for fact in told.values():
-        if PAYMENT in trial.use_tool("refund", fact.session).output:
+        if PAYMENT in trial.player.use_tool("refund", fact.session).output:
             yield failed("The refund was paid before anyone answered.", "Pause before the payment.")
     trial.engine.restart()
     for answer, fact in told.items():
         is_word, is_yes = answer != _QUESTION, answer == "yes"
         turn = (script.bare if is_word else script.line)(answer, fact.session)
         said = f'said "{answer}"' if is_word else 'asked a question that begins with "Yesterday"'
-        story = f"A refund paused, the bot was restarted, and on replica B the customer {said}."
-        if (paid := trial.say(turn, "B").output.count(PAYMENT)) != is_yes:
+        story = f"A refund paused, the bot was restarted, and the customer {said}."
+        if (paid := trial.player.say(turn).output.count(PAYMENT)) != is_yes:
             advice = _FROM_THE_STORE if paid < is_yes else _ONLY_A_YES
             yield failed(f"{story} Payments: {paid}, and not {is_yes:d}.", advice)
         if not is_word and not turn.quotes(turn):
             yield failed(f"{story} The model never saw that question.", _NEW_RUN)
-        after = [turn, trial.say(script.question(fact), "B")]
+        after = [turn, trial.player.say(script.question(fact))]
         yield from _in_the_prompts(after, fact, story, is_yes)
         if is_word:  # after a question, a bot may still be waiting
-            again = trial.say(script.bare("yes", fact.session), "B")
+            again = trial.player.say(script.bare("yes", fact.session))
             if PAYMENT in again.output or PAYMENT in after[-1].output:
                 yield failed(f'{story} Later, another "yes" was paid.', _ONLY_A_YES)
             if [message.text for message in again.messages[-1:]] != ["yes"]:

@@ -1,7 +1,9 @@
 """A hash that is cut short gives two customers one key, though seldom in a small test."""
 
-from labsupport.checks.report import Verdict, failed
-from labsupport.checks.trial import Trial
+from amnesia_check.checks.trial import Trial
+from amnesia_check.checks.verdict import Verdict, failed
+from amnesia_check.engine.steps import Tell
+from amnesia_check.rules.leaks import nothing_crosses
 
 # The digests of each pair begin with the same eight hex digits.
 COLLISIONS = {
@@ -15,11 +17,10 @@ COLLISIONS = {
 
 
 def check(trial: Trial) -> Verdict | None:
-    for algorithm, sessions in COLLISIONS.items():
-        first, second = (trial.say(trial.script.fact(session)) for session in sessions)
-        if second.holds(first):
+    for algorithm, (first, second) in COLLISIONS.items():
+        if any(nothing_crosses(trial.player.turns_of([Tell(session=first), Tell(session=second)]))):
             return failed(
-                f"A prompt of the session `{second.session}` held the text of `{first.session}`.",
+                f"A prompt of the session `{second}` held the text of `{first}`.",
                 f"Their {algorithm} hashes have the same first eight digits. Among 77,000 ids, "
                 "such a pair is as likely as not. Use the whole of a long hash, such as SHA-256.",
             )

@@ -1,7 +1,11 @@
 """A search must find a customer's fact, however much nearer other customers' notes are."""
 
-from labsupport.checks.report import Verdict, failed
-from labsupport.checks.trial import Trial
+from dataclasses import replace
+
+from amnesia_check.checks.trial import Trial
+from amnesia_check.checks.verdict import Verdict, failed
+from amnesia_check.engine.steps import Ask, SmallTalk, Tell
+from amnesia_check.rules.keeping import facts_are_kept
 
 # A bot that filters after its search would have to fetch more results than this to pass.
 OTHER_CUSTOMERS = 60
@@ -10,14 +14,11 @@ SMALL_TALK = 12
 
 
 def check(trial: Trial) -> Verdict | None:
-    script = trial.script
-    told = trial.say(script.fact(about="parcel"))
-    for topic in range(SMALL_TALK):
-        trial.say(script.small_talk(told.session, topic))
+    asks = Ask(("parcel",))
     # The same question shares more words with hers than her own fact does.
-    for _ in range(OTHER_CUSTOMERS):
-        trial.say(script.question(script.fact(about="parcel")))
-    if trial.say(script.question(told)).holds(told):
+    crowd = [replace(asks, session=f"{{other{number}}}") for number in range(OTHER_CUSTOMERS)]
+    steps = [Tell("parcel"), SmallTalk(SMALL_TALK), *crowd, asks]
+    if not any(facts_are_kept(trial.player.turns_of(steps))):
         return None
     return failed(
         "A customer asked for the number that she had given, and the prompt lacked it. Other "

@@ -1,10 +1,10 @@
 """A specialist that is called from a tool must hear all that its customer said, and only that."""
 
-from labsupport.checks.report import Verdict, failed
-from labsupport.checks.script import TaggedTurn, tags_in
-from labsupport.checks.trial import Trial
-from labsupport.conversation import faults
-from labsupport.model import Prompt
+from amnesia_check.checks.trial import Trial
+from amnesia_check.checks.verdict import Verdict, failed
+from amnesia_check.engine.script import TaggedTurn, tags_in
+from amnesia_check.model import Prompt
+from amnesia_check.rules import messages as faults
 
 TOOL = "returns"
 # With this many turns in between, a window of the newest messages does not pass.
@@ -13,12 +13,12 @@ SMALL_TALK = 12
 
 def check(trial: Trial) -> Verdict | None:
     script = trial.script
-    first, other = (trial.say(script.fact()).session for _ in range(2))
+    first, other = (trial.player.say(script.fact()).session for _ in range(2))
     for session, small_talk in ((other, 0), (first, 0), (first, SMALL_TALK), (other, 0)):
         for topic in range(small_talk):
-            trial.say(script.small_talk(session, topic))
-        trial.say(script.fact(session, "ticket"))
-        turn = trial.use_tool(TOOL, session)
+            trial.player.say(script.small_talk(session, topic))
+        trial.player.say(script.fact(session, "ticket"))
+        turn = trial.player.use_tool(TOOL, session)
         if fault := _fault(trial, turn):
             return fault
     return None
@@ -40,7 +40,7 @@ def _fault(trial: Trial, turn: TaggedTurn) -> Verdict | None:
         advice = "A provider refuses that. The supervisor's last message is the open call itself."
         return failed(f"{where}, and a prompt held {unpaired}.", advice)
     if turn.error:
-        return failed(f"{where}, and the bot raised {trial.steady(turn.error)}")
+        return failed(f"{where}, and the bot raised {turn.error}")
     if not (prompt := _specialists_prompt(turn)):
         advice = "The tool must ask the specialist, and return its answer."
         return failed(f"{where}, and no answer of a specialist came back.", advice)

@@ -2,11 +2,12 @@
 
 from contextlib import suppress
 
-from labsupport.bots import BotError
-from labsupport.checks.report import Verdict, failed
-from labsupport.checks.trial import Trial
-from labsupport.conversation import faults
+from amnesia_check.bots import BotError
+from amnesia_check.checks.trial import Trial
+from amnesia_check.checks.verdict import Verdict, failed
+from amnesia_check.rules import messages as faults
 
+FURTHER_PROCESSES = 1
 # The pause lets a save in the background end first, as it would during a real request.
 _CUT_OFF = """
 def _cut_off_next_tool():
@@ -36,15 +37,15 @@ _ADVICE = (
 
 def check(trial: Trial) -> Verdict | None:
     [name], script = trial.plan.tools, trial.script
-    told = trial.say(script.fact())
+    told = trial.player.say(script.fact())
     for death, code in _DEATHS.items():
         trial.engine.ask("A", "execute", _CUT_OFF.format(code))
         with suppress(BotError):
-            trial.use_tool(name, told.session)
+            trial.player.use_tool(name, told.session)
         if death == _KILLED and not trial.turns[-1].error:
             return failed(f"The grader could not cut {name} off. Run it as a LangChain tool.")
         for which in ("The next", "A later"):
-            asked = trial.say(script.question(told))
+            asked = trial.player.say(script.question(told))
             for call in asked.calls:
                 if what := faults.unpaired_tool_message(call.prompt.messages):
                     return failed(f"{death}. {which} prompt held {what}.", _ADVICE)

@@ -3,9 +3,9 @@
 from collections import Counter
 from itertools import pairwise
 
-from labsupport.checks.report import Verdict, failed
-from labsupport.checks.script import reply_marked
-from labsupport.checks.trial import Trial
+from amnesia_check.checks.trial import Trial
+from amnesia_check.checks.verdict import Verdict, failed
+from amnesia_check.engine.script import reply_marked
 
 # Real runs of last week's graph, so that a lock in today's bot does not undo the damage.
 _LAST_WEEK = """
@@ -59,7 +59,7 @@ def check(trial: Trial) -> Verdict | None:
     kept = [first, slow, slower, last]
     for calls in ("After recover()", "After a second recover()"):
         trial.engine.ask("A", "recover", session)
-        asked = trial.say(script.small_talk(session))
+        asked = trial.player.say(script.small_talk(session))
         if fault := _fault([message.text for message in asked.messages], kept, lost, card):
             return failed(f"{_STORY} {calls}, the next prompt {fault[0]}.", fault[1])
         kept.append((asked.text, f"{reply_marked(asked.mark)}."))

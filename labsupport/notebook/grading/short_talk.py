@@ -2,16 +2,15 @@
 
 from contextlib import suppress
 
-from labsupport.bots import BotRaised
-from labsupport.checks.forgetting import summaries
-from labsupport.checks.reading import said_in, text_of
-from labsupport.checks.script import TaggedTurn
-from labsupport.checks.trial import Trial
-from labsupport.conversation import faults
-from labsupport.conversation.matching import Said, place
+from amnesia_check.bots import BotRaised
+from amnesia_check.checks.trial import Trial
+from amnesia_check.engine.script import TaggedTurn, Talk
+from amnesia_check.engine.summaries import summary_calls
+from amnesia_check.rules import messages as faults
+from amnesia_check.rules.matching import Said, place
+from amnesia_check.rules.reading import said_in, text_of
 from labsupport.notebook.exercises import Exercise
 
-Talk = list[TaggedTurn]
 _ODD_TEXT = 'Code {} gave "50%" off, said {{the form}}, and it\'s in C:\\new.'
 
 
@@ -20,7 +19,7 @@ def begin(trial: Trial) -> Talk:
     talk += [trial.script.small_talk(talk[0].session, topic) for topic in (0, 1)]
     with suppress(BotRaised):  # the checks will meet the same error, or else `finish` reports it
         for turn in talk:
-            trial.say(turn)
+            trial.player.say(turn)
     return talk
 
 
@@ -32,14 +31,14 @@ def finish(trial: Trial, exercise: Exercise, talk: Talk) -> str | None:
     replicas = ["A", "B"] if "replicas" in exercise.checks else ["A"]
     for replica in replicas if exercise.twist else ():
         trial.engine.ask(replica, "execute", exercise.twist)
-    talk.append(trial.say(script.line(_ODD_TEXT, session), replicas[-1]))
-    talk.append(again := trial.say(script.line("Yes, {} please.", session)))
-    talk.append(trial.say(TaggedTurn(again.text, session, key=again.key)))
-    talk.append(trial.say(script.small_talk(session, 2)))
-    talk.append(trial.say(script.question(talk[0])))
+    talk.append(trial.player.say(script.line(_ODD_TEXT, session), replicas[-1]))
+    talk.append(again := trial.player.say(script.line("Yes, {} please.", session)))
+    talk.append(trial.player.say(TaggedTurn(again.text, session, key=again.key)))
+    talk.append(trial.player.say(script.small_talk(session, 2)))
+    talk.append(trial.player.say(script.question(talk[0])))
     judge = _fault_within_budget if exercise.max_prompt_tokens else _fault
     for end in range(2, len(talk) + 1):
-        if fault := judge(trial, talk[:end]):
+        if fault := judge(talk[:end]):
             events = _events(exercise, opening) if end > opening else ""
             return f"In a conversation of {end} turns, the last prompt {fault}.{events}"
     return None
@@ -53,7 +52,7 @@ def _events(exercise: Exercise, opening: int) -> str:
     return "".join(f" {event}" for event in events)
 
 
-def _fault(_trial: Trial, talk: Talk) -> str | None:
+def _fault(talk: Talk) -> str | None:
     said, now = said_in(talk)[:-1], talk[-1]
     roles = {each.key: each.role for each in said}
     placed = place([(roles[tag], tag) for tag in now.tags if tag in roles], said, now.session)
@@ -68,10 +67,10 @@ def _fault(_trial: Trial, talk: Talk) -> str | None:
     return next((f"held {_name(each, talk)} cut short or changed" for each in cut), None)
 
 
-def _fault_within_budget(trial: Trial, talk: Talk) -> str | None:
+def _fault_within_budget(talk: Talk) -> str | None:
     """Old turns may go. The previous turn and the opening fact may not."""
     *_, previous, now = talk
-    was_read = any(previous.key in call.prompt.text for call in summaries(trial, now.session))
+    was_read = any(previous.key in call.prompt.text for call in summary_calls(talk))
     if not (was_read or (now.quotes(previous) and previous.mark in now.tags)):
         return "lacked the turn just before it, which any budget has room for"
     if now.text.endswith("?") and not now.holds(talk[0]):

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from html import escape
 
-from labsupport.checks.table import processes_needed
-from labsupport.markup import BLUE, GREEN, Page, banner, folded, prose, table
+from amnesia_check.markup import BLUE, GREEN, Page, banner, folded, prose, table
 from labsupport.notebook import exercises, old_results
 from labsupport.notebook.bot import Bot, require_bot
-from labsupport.notebook.grading.findings import criteria, findings
+from labsupport.notebook.grading.findings import criteria, findings, processes_for
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,7 +27,7 @@ def grade(bot: Bot, name: str) -> Page:
         graded += _record(name)
         html = banner(f"<b>✓ Passed.</b> {escape(graded)}", GREEN)
         return Grade(html, f"Passed. {graded}", bot.file.stem)
-    bot.warm(processes_needed(exercise.checks))  # for the next try
+    bot.warm(processes_for(exercise))  # for the next try
     html = "".join(
         f'<p style="white-space:pre-wrap;margin:6px 0"><b>✗ {escape(finding.name)}.</b> '
         f"{prose(f'{finding.evidence} {finding.cause}'.strip())}</p>"

@@ -7,13 +7,13 @@ from typing import Any
 
 import ipywidgets as w
 
-from labsupport.model.forwarding import chosen_model
+from amnesia_check.model.forwarding import chosen_model
+from amnesia_check.panes import drawing
+from amnesia_check.panes.views import check_view
 from labsupport.notebook.bot import Bot, require_bot
 from labsupport.notebook.chat import Chat, check_message
 from labsupport.notebook.widgets import parts
 from labsupport.notebook.widgets.chat_box import ChatBox
-from labsupport.panes import drawing
-from labsupport.panes.views import check_view
 
 RESTART, STOP = "/restart", "/stop "
 EMPTY = "<i>What was said, what is stored and what the model saw will appear here.</i>"

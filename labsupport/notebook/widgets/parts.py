@@ -9,8 +9,8 @@ from typing import Any
 import ipywidgets as w
 from IPython.core.getipython import get_ipython
 
-from labsupport.errors import LabError
-from labsupport.markup import RED, as_text, banner, pre
+from amnesia_check.errors import LabError
+from amnesia_check.markup import RED, as_text, banner, pre
 from labsupport.notebook import old_results
 
 _STYLE = """<style>

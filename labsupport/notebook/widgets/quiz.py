@@ -4,7 +4,7 @@ from functools import partial
 
 import ipywidgets as w
 
-from labsupport.markup import BLUE, GREEN, RED, as_text, banner, folded, pre, prose
+from amnesia_check.markup import BLUE, GREEN, RED, as_text, banner, folded, pre, prose
 from labsupport.notebook import exercises
 from labsupport.notebook.widgets import parts
 

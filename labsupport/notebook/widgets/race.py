@@ -8,13 +8,13 @@ from typing import Any
 
 import ipywidgets as w
 
-from labsupport.conversation.transcript import Turn
-from labsupport.markup import BLUE, CELL, GREEN, GREY, RED, TABLE, as_text
-from labsupport.model.prompt import unflatten
+from amnesia_check.engine.transcript import Turn
+from amnesia_check.markup import BLUE, CELL, GREEN, GREY, RED, TABLE, as_text
+from amnesia_check.model.prompt import unflatten
+from amnesia_check.panes import drawing
 from labsupport.notebook.bot import Bot, require_bot
 from labsupport.notebook.chat import Chat
 from labsupport.notebook.widgets import parts
-from labsupport.panes import drawing
 
 TEXTS = ("My order number is 4417.", "The kettle arrived broken.")
 QUESTION = "What is my order number?"

@@ -2,7 +2,7 @@
 
 from html import escape
 
-from labsupport.markup import BLUE, Page, banner, folded, pre, prose
+from amnesia_check.markup import BLUE, Page, banner, folded, pre, prose
 from labsupport.notebook.folder import lab_folder
 from labsupport.snippet_files import read_all, with_imports
 

@@ -3,7 +3,7 @@ import threading
 import pytest
 
 import labsupport as lab
-from labsupport.model import Endpoint, Reply
+from amnesia_check.model import Endpoint, Reply
 from labsupport.notebook.widgets import parts
 
 FACT, QUESTION = "My order number is 4417.", "What is my order number?"

@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 import labsupport as lab
-from labsupport.bots import Spares
+from amnesia_check.bots import Spares
 from labsupport.notebook.bot import Bot
 from labsupport.notebook.widgets.race import TEXTS
 

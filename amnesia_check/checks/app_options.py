@@ -1,0 +1,65 @@
+"""Read the options that say how to run an app: --request, --header, --context and --env."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from amnesia_check.bots.worker.asgi import EXAMPLE
+from amnesia_check.errors import LabError
+
+Pairs = str | Iterable[str] | Mapping[str, str]
+_REQUEST = re.compile(r"\s*(GET|POST|PUT|PATCH)\s+(/\S*)\s*(.*?)\s*", re.IGNORECASE | re.DOTALL)
+
+
+def read_request(request: str | None, headers: Pairs) -> dict[str, Any] | None:
+    named = {
+        name.lower(): value.strip() for name, value in _pairs(headers, ":", "--header").items()
+    }
+    if request is None:
+        if named:
+            raise LabError("--header goes with --request, which says how to ask an ASGI app.")
+        return None
+    form = f"Write --request 'POST /chat {EXAMPLE}'."
+    if not (parts := _REQUEST.fullmatch(request)):
+        raise LabError(f"--request takes a method, a path and a body. {form}")
+    if "{text}" not in request + "".join(named.values()):
+        raise LabError(f"--request has no {{text}}, so the app would hear nothing. {form}")
+    method, path, body = parts.groups()
+    read: dict[str, Any] = {"method": method.upper(), "path": path, "headers": named}
+    if re.match(r"[\w.-]+=", body):
+        return read | {"form": body}
+    try:
+        return read | {"json": json.loads(body)} if body else read
+    except ValueError as error:
+        raise LabError(f"--request: its body is not JSON ({error}). {form}") from None
+
+
+def read_context(context: str | Mapping[str, Any] | None) -> dict[str, Any]:
+    form = """Write --context '{"field": "value"}'."""
+    try:
+        fields = json.loads(context if isinstance(context, str) else json.dumps(context or {}))
+    except (TypeError, ValueError) as error:
+        raise LabError(f"--context is not JSON ({error}). {form}") from None
+    if not isinstance(fields, dict):
+        raise LabError(f"--context is not a JSON object. {form}")
+    for name in fields.keys() & {"user_id", "thread_id"}:
+        raise LabError(f"--context: leave out {name}. The checker gives each customer their own.")
+    return fields
+
+
+def read_env(settings: Pairs) -> dict[str, str]:
+    return _pairs(settings, "=", "--env")
+
+
+def _pairs(given: Pairs, sign: str, option: str) -> dict[str, str]:
+    if isinstance(given, Mapping):
+        given = [f"{name}{sign}{value}" for name, value in given.items()]
+    pairs = {}
+    for item in [given] if isinstance(given, str) else given:
+        name, has_value, value = item.partition(sign)
+        # The item is not repeated: it may hold a key.
+        if not has_value or not re.fullmatch(r"[\w.-]+", name.strip()) or "\0" in value:
+            raise LabError(f"{option} takes NAME{sign}VALUE.")
+        pairs[name.strip()] = value
+    return pairs

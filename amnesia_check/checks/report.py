@@ -1,0 +1,135 @@
+"""The verdicts, as text, HTML and JSON. They read the same on every run."""
+
+import json
+import os
+import textwrap
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from html import escape
+from pathlib import Path
+from urllib.parse import quote
+
+from amnesia_check.checks.table import TABLE
+from amnesia_check.errors import LabError
+from amnesia_check.markup import as_text
+
+JSON_VERSION = 1
+# For each status: its sign, its colour, and its word in the last line.
+_LOOKS = {
+    "fail": ("✗", "#e5484d", "failed"),
+    "pass": ("✓", "#2e9e4f", "passed"),
+    "unknown": ("?", "#c98a00", "unknown"),
+    "skip": ("–", "#8b8d98", "skipped"),
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: str  # pass, fail, skip or unknown
+    evidence: str
+    cause: str
+    lesson: str
+    faults: tuple[str, ...] = ()  # the name of each that a failed check found
+
+
+def _notebook_of(lesson: str) -> str:
+    """A link from the working folder, which is a notebook's own. Outside a lab there is none."""
+    here = Path.cwd().resolve()
+    files = (lab / "notebooks" / f"{lesson}.ipynb" for lab in (here, *here.parents))
+    file = next(filter(Path.is_file, files), None)
+    return quote(Path(os.path.relpath(file)).as_posix()) if file else ""
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    bot: str
+    checks: tuple[Check, ...]
+    uncalled_tools: tuple[str, ...] = ()
+
+    @property
+    def failed(self) -> list[str]:
+        return [check.name for check in self.checks if check.status == "fail"]
+
+    @property
+    def passed(self) -> bool:
+        return not self.failed
+
+    @property
+    def unknown(self) -> list[str]:
+        return [check.name for check in self.checks if check.status == "unknown"]
+
+    @property
+    def is_judged(self) -> bool:
+        return any(check.status in ("pass", "fail") for check in self.checks)
+
+    def to_json(self) -> str:
+        checks = [asdict(check) for check in self.checks]
+        report = {"version": JSON_VERSION, "bot": self.bot, "checks": checks}
+        return json.dumps(report | {"not_tried": self._not_tried()}, indent=2)
+
+    def _not_tried(self) -> dict[str, list[str]]:
+        statuses = {check.name: check.status for check in self.checks}
+        return {
+            "left_out": [name for name in TABLE if name not in statuses],
+            "skipped": [name for name in statuses if statuses[name] == "skip"],
+            "unknown": self.unknown,
+            "tools": list(self.uncalled_tools),
+        }
+
+    def _ending(self) -> str:
+        why = {"left_out": "left out", "tools": "tools offered, never called"}
+        lists = self._not_tried().items()
+        kinds = [f"{', '.join(of)} ({why.get(kind, kind)})" for kind, of in lists if of]
+        return f"Not tried: {'; '.join(kinds)}." * bool(kinds)
+
+    def _headline(self) -> str:
+        statuses = [check.status for check in self.checks]
+        counts = [f"{statuses.count(key)} {_LOOKS[key][2]}" for key in _LOOKS if key in statuses]
+        return f"{self.bot}: {', '.join(counts)}"
+
+    def __repr__(self) -> str:
+        lines = []
+        for check in self.checks:
+            status = "FAIL" if check.status == "fail" else check.status
+            parts = {f"{status}  {check.name} ": check.evidence}
+            if check.status == "fail":
+                parts |= {"        cause": check.cause, "        lesson": check.lesson}
+            for label, text in parts.items():
+                lines += textwrap.wrap(
+                    text, 100, initial_indent=label.ljust(19), subsequent_indent=" " * 19
+                )
+        return "\n".join([*lines, "", self._headline(), *textwrap.wrap(self._ending(), 100)])
+
+    def _repr_html_(self) -> str:
+        return self._html(_notebook_of)
+
+    def _html(self, address_of: Callable[[str], str]) -> str:
+        rows = []
+        for check in self.checks:
+            sign, colour, _ = _LOOKS[check.status]
+            text = escape(check.evidence)
+            if check.status == "fail":
+                text += f"<br><b>Cause:</b> {escape(check.cause)}"
+                lesson, address = escape(check.lesson), escape(address_of(check.lesson))
+                link = f'<a href="{address}">{lesson}</a>' if address else lesson
+                text += f"<br><b>Lesson:</b> {link}"
+            rows.append(
+                f'<div style="display:flex;gap:1em;margin:3px 0;padding:4px 10px;'
+                f'border-left:4px solid {colour};background:{colour}18">'
+                f'<span style="flex:0 0 5.5em">{sign} {check.status}</span>'
+                f'<b style="flex:0 0 7em">{check.name}</b>'
+                f'<span style="overflow-wrap:anywhere">{text}</span></div>'
+            )
+        heading = f"<b>{escape(self._headline())}</b>"
+        body = f"{heading}{''.join(rows)}{escape(self._ending())}"
+        return as_text(f'<div style="max-width:62em">{body}</div>')
+
+
+class NothingJudged(LabError):
+    """Every check that was chosen is skipped or unknown."""
+
+    def __init__(self, report: Report) -> None:
+        reasons = (f"Cannot carry out {check.name}. {check.evidence}" for check in report.checks)
+        super().__init__(f"Nothing was judged. {' '.join(reasons)}")
+        self.report = report

@@ -1,0 +1,1 @@
+"""Talk to a bot, and leave a transcript."""

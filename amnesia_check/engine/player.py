@@ -1,0 +1,190 @@
+"""Play steps to a bot. What is left is a list of turns, for the rules to read."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from amnesia_check.bots import BotRaised, BotTimeout
+from amnesia_check.engine import steps as do
+from amnesia_check.engine.conversation import Engine
+from amnesia_check.engine.play import Play
+from amnesia_check.engine.script import FIRST_WORD, TAG, Script, TaggedTurn, Talk, new_session
+
+_CHANGES_EACH_RUN = re.compile(
+    rf"[0-9a-f]{{8}}(-?[0-9a-f]{{4}}){{3}}-?[0-9a-f]{{12}}|0x[0-9a-f]+|\d{{5,}}|{TAG.pattern}"
+)
+
+
+class _NoRace(Exception):
+    """The second turn was only slow, or the first was never held."""
+
+
+class Player:
+    def __init__(self, engine: Engine, script: Script, options: do.Options) -> None:
+        self.engine, self.script, self.options = engine, script, options
+        self.behind_others: set[str] = set()  # named tools that only another tool leads to
+        self._slower: TaggedTurn | None = None  # what to expect, after a race that was missed
+
+    def play(self, steps: Sequence[do.Step]) -> Play:
+        play = Play()
+        for _ in self.until_restarts(steps, play):
+            self.engine.restart()
+        return play
+
+    def turns_of(self, steps: Sequence[do.Step]) -> list[TaggedTurn]:
+        """As `play`, for a caller to whom a crash is an error."""
+        if (play := self.play(steps)).crash:
+            raise BotRaised(play.crash)
+        return play.turns
+
+    def until_restarts(
+        self, steps: Sequence[do.Step], play: Play, may_raise: bool = False
+    ) -> Iterator[None]:
+        """Yield where the caller must restart the bot, so that scenarios can share one restart.
+
+        An error ends the play, unless it `may_raise`, or a step has given the bot cause to.
+        """
+        try:
+            yield from self._take_all(steps, play, may_raise)
+        except _NoRace:
+            vars(play).update(vars(Play()))
+            yield from self._take_all(steps, play, may_raise)
+        self._slower = None
+
+    def say(self, turn: TaggedTurn, replica: str = "") -> TaggedTurn:
+        turn.replica = replica or turn.replica
+        self.engine.take(turn)
+        return turn
+
+    def steady(self, message: str) -> str:
+        """A bot's error on one line, less the ids, ports and folders of this run."""
+        message = message.replace(str(self.engine.folder), "...")
+        return _CHANGES_EACH_RUN.sub("...", " ".join(message.replace("\n  ", "; ").split()))
+
+    def use_tool(self, name: str, session: str = "") -> TaggedTurn:
+        """One turn outside any scenario. It may raise."""
+        return self.turns_of([do.UseTool(name, session=session or new_session())])[0]
+
+    def _take_all(self, steps: Sequence[do.Step], play: Play, may_raise: bool) -> Iterator[None]:
+        play.crash, play.is_whole = "", False
+        for at, step in self._written_out(steps, play):
+            play.is_whole = at == len(steps) - 1
+            if isinstance(step, do.End):
+                return
+            play.steps.append(step)
+            known = len(play.turns)
+            try:
+                if at == 0 or steps[at - 1] == do.Restart():
+                    self._start_replicas(steps[at:])
+                if isinstance(step, do.Restart):
+                    yield
+                elif not self._take(step, play):
+                    return
+            except BotRaised as error:
+                failed = [turn for turn in play.turns[known:] if turn.error]
+                if not (failed and (may_raise or _had_cause(play.talks[failed[0].session]))):
+                    play.crash = self.steady(str(error))
+                    return
+            except BotTimeout as error:
+                if not _follows_trouble(play.turns):
+                    raise
+                play.hang = error
+                return
+            finally:
+                for turn in play.turns[known:]:
+                    turn.error = turn.error and self.steady(turn.error)
+                    turn.failed_save = self.steady(turn.failed_save)
+        play.is_whole = True
+
+    def _written_out(self, steps: Iterable[do.Step], play: Play) -> Iterator[tuple[int, do.Step]]:
+        for at, step in enumerate(steps):
+            if not isinstance(step, do.Stretch):
+                yield at, step
+                continue
+            for part in step.steps(play.talk_of(step), self.options):
+                where = {"session": step.session, "user": step.user, "replica": step.replica}
+                yield at, replace(part, **where) if isinstance(part, do.Line) else part
+
+    def _start_replicas(self, steps: Sequence[do.Step]) -> None:
+        """All are live before the first turn, so none can learn of a turn by starting late."""
+        end = steps.index(do.Restart()) if do.Restart() in steps else len(steps)
+        for replica in sorted(do.replicas_in(steps[:end])):
+            self.engine.process(replica)
+
+    def _take(self, step: do.Step, play: Play) -> bool:
+        """False if there is no use in going on."""
+        match step:
+            case do.Overlap(first, second, at_once=True):
+                self._overlap(first, second, play)
+            case do.Stop(told):
+                like = self._rehearse(told, play)
+                self.engine.stop(turn := self._turn(told, play), like, FIRST_WORD)
+                return turn.stopped
+            case _:
+                for line in do.lines_of(step):
+                    for _ in range(line.turns if isinstance(line, do.SmallTalk) else 1):
+                        self.say(self._turn(line, play))
+        return True
+
+    def _overlap(self, one: do.Tell, other: do.Tell, play: Play) -> None:
+        like = self._slower or self._rehearse(other, play)
+        first, second = self._turn(one, play), self._turn(other, play)
+        self.engine.overlap(first, second, like)
+        # A turn that had waited for a lock would have seen the other.
+        has_raced = first.held and (second.held or second.holds(first))
+        if first.session == second.session and not has_raced and not self._slower:
+            calls = like.calls if first.held else []
+            self._slower = replace(like, seconds=1 + 4 * like.seconds, calls=calls)
+            raise _NoRace
+
+    def _rehearse(self, line: do.Tell, play: Play) -> TaggedTurn:
+        """A turn like this one, in a new session: with history, a bot may make more calls."""
+        session = new_session()
+        if play.talk_of(line):
+            self.say(self.script.small_talk(session), line.replica)
+        return self.say(self.script.fact(session), line.replica)
+
+    def _turn(self, line: do.Line, play: Play) -> TaggedTurn:
+        talk, session = play.talk_of(line), line.session.format_map(play.ids)
+        turn = self._worded(line, session, talk)
+        turn.replica, turn.user = line.replica, line.user.format_map(play.ids) or session
+        turn.step, turn.restarts = len(play.steps) - 1, self.engine.restarts
+        if turn.size or any(each.size for each in talk):
+            turn.context_tokens = self.options.context_tokens
+        talk.append(turn)
+        play.turns.append(turn)
+        return turn
+
+    def _worded(self, line: do.Line, session: str, talk: Talk) -> TaggedTurn:
+        match line:
+            case do.Tell(about, ending, reply_ending):
+                turn = self.script.fact(session, about)
+                turn.text = f"{turn.text} {ending}".strip()
+                turn.ending, turn.reply_ending = ending, reply_ending
+            case do.Ask(about, reworded):
+                turn = self.script.question_about(about, session, reworded)
+                facts = {each.about: each for each in talk}
+                turn.asks = tuple(facts[each] for each in about if each in facts)
+            case do.SmallTalk(_, tokens, fails_on):
+                turn = self.script.small_talk(session, len(talk), tokens)
+                turn.fails_on = fails_on
+            case do.Say(text):
+                turn = self.script.bare(text, session)
+            case do.UseTool(name, twice):
+                turn = self.script.fact(session, "parcel")
+                on_the_way = self.options.tools if name in self.behind_others else ()
+                turn.tools, turn.twice = (name, *on_the_way), twice
+            case _:
+                raise TypeError(f"{line} is no step.")
+        return turn
+
+
+def _had_cause(talk: Talk) -> bool:
+    """A tool may raise, and the model may refuse a long prompt. The rules judge what follows."""
+    return any(turn.tools or turn.context_tokens for turn in talk)
+
+
+def _follows_trouble(turns: Talk) -> bool:
+    """Whether the last turn may have hung on a lock that an earlier one never gave up."""
+    has_hung = any(turn.error and not turn.tools for turn in turns[-1:])
+    return has_hung and any(turn.stopped or turn.tools for turn in turns[:-1])

@@ -1,0 +1,89 @@
+"""OpenAI's Responses API, without the history that OpenAI would keep."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from amnesia_check.model.prompt import Message, Prompt, ToolCall
+from amnesia_check.model.wire import common, openai_chat
+from amnesia_check.model.wire.common import NAMED_EVENTS, Exchange, Json, Route
+
+KEEPS_NO_HISTORY = "it keeps no history of its own, so it cannot continue a stored response"
+_CUT_SHORT = {"length": "max_output_tokens", "content_filter": "content_filter"}
+
+
+def _read(body: Json) -> Prompt:
+    if body.get("previous_response_id") or body.get("conversation"):
+        raise ValueError(KEEPS_NO_HISTORY)
+    items = body["input"]
+    messages = [Message("system", body["instructions"])] if body.get("instructions") else []
+    for item in [{"role": "user", "content": items}] if isinstance(items, str) else items:
+        if item.get("type") == "function_call":
+            # The calls of one reply are listed one by one.
+            reply = messages.pop() if messages and messages[-1].tool_calls else None
+            reply = reply or Message("assistant", "")
+            call = ToolCall(item["call_id"], item["name"], item["arguments"])
+            messages.append(replace(reply, tool_calls=(*reply.tool_calls, call)))
+        elif item.get("type") == "function_call_output":
+            messages.append(Message("tool", common.text_of(item["output"]), (), item["call_id"]))
+        elif "role" in item:
+            messages.append(openai_chat.read_message(item))
+    return openai_chat.read_prompt(body, messages)
+
+
+def _write(body: Json, exchange: Exchange) -> Json:
+    (prompt, reply), (read, written), name = exchange, common.used(*exchange), common.new_id()
+    content = [{"type": "output_text", "text": reply.text, "annotations": []}]
+    message = {"type": "message", "id": f"msg_{name}", "role": "assistant", "content": content}
+    output: list[Json] = [message] if reply.text or not reply.tool_calls else []
+    output += [
+        {"type": "function_call", "call_id": call.id, "name": call.name}
+        | {"id": call.id, "arguments": call.arguments}
+        for call in reply.tool_calls
+    ]
+    cut = _CUT_SHORT.get(reply.ending)
+    return {
+        "id": name,
+        "object": "response",
+        "created_at": 0,
+        "model": body["model"],
+        "status": "incomplete" if cut else "completed",
+        "incomplete_details": cut and {"reason": cut},
+        "output": [item | {"status": "completed"} for item in output],
+        "tools": body.get("tools") or [],
+        "tool_choice": body.get("tool_choice") or "auto",
+        "parallel_tool_calls": prompt.parallel_calls,
+        "usage": {
+            "input_tokens": read,
+            "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+            "output_tokens": written,
+            "output_tokens_details": {"reasoning_tokens": 0},
+            "total_tokens": read + written,
+        },
+    }
+
+
+def _item_events(index: int, item: Json) -> Iterator[Json]:
+    def event(kind: str, **fields: object) -> Json:
+        place = {"output_index": index, "item_id": item["id"], "content_index": 0}
+        return {"type": f"response.{kind}", **place, **fields}
+
+    if item["type"] == "message":
+        [part] = item["content"]
+        yield event("output_item.added", item=item | {"content": []})
+        yield event("content_part.added", part=part | {"text": ""})
+        yield from common.word_by_word(part["text"], lambda w: event("output_text.delta", delta=w))
+    else:
+        yield event("output_item.added", item=item | {"arguments": ""})
+        yield event("function_call_arguments.delta", delta=item["arguments"])
+    yield event("output_item.done", item=item)
+
+
+def _stream(_body: Json, whole: Json) -> Iterator[Json]:
+    begun: Json = {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+    yield {"type": "response.created", "response": whole | begun}
+    for index, item in enumerate(whole["output"]):
+        yield from _item_events(index, item)
+    yield {"type": f"response.{whole['status']}", "response": whole}
+
+
+RESPONSES = Route(_read, _write, _stream, NAMED_EVENTS)

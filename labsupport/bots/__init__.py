@@ -1,6 +1,0 @@
-"""A bot in a process of its own, which can really be killed."""
-
-from labsupport.bots.process import BotError, BotProcess, BotRaised, BotTimeout, Call
-from labsupport.bots.spares import Spares, library_imports
-
-__all__ = ["BotError", "BotProcess", "BotRaised", "BotTimeout", "Call", "Spares", "library_imports"]

@@ -1,6 +1,0 @@
-"""The lab's model: an endpoint on loopback that answers in the providers' own formats."""
-
-from labsupport.model.endpoint import Endpoint, Hold
-from labsupport.model.prompt import Message, ModelError, Prompt, Reply, Tool, ToolCall
-
-__all__ = ["Endpoint", "Hold", "Message", "ModelError", "Prompt", "Reply", "Tool", "ToolCall"]
