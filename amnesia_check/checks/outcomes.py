@@ -10,7 +10,7 @@ from amnesia_check.engine.script import tags_of, talks_in
 from amnesia_check.engine.summaries import summary_calls
 from amnesia_check.engine.tool_turns import calls_made, results
 from amnesia_check.rules.keeping import word_for_word
-from amnesia_check.rules.summaries import across_restart, has_summarised
+from amnesia_check.rules.summaries import has_summarised, outlives_a_restart
 from amnesia_check.rules.tools import results_to_keep
 
 TOO_FEW_TURNS = unknown("The bot keeps too few turns to show a lost one.")
@@ -172,6 +172,6 @@ def summary(run: Run) -> Verdict:
     restart = "The summary outlived a restart."
     if HOSTED in run.traits:
         restart = "A restart is the host's to outlive, so that was not tried."
-    elif not any(turn.holds(*turn.asks) for turn in across_restart(run.turns)):
+    elif not outlives_a_restart(run.turns):
         restart = "The bot keeps nothing through a restart, so that was not tried."
     return passed(f"No turn left the prompt before the summariser had read it. {outage} {restart}")

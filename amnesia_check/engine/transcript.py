@@ -62,6 +62,10 @@ class Turn:
         return self.answer.prompt.tokens if self.answer else 0
 
     @property
+    def calls_before_answer(self) -> list[ModelCall]:
+        return self.calls[: self.calls.index(self.answer)] if self.answer else []
+
+    @property
     def returned_calls(self) -> list[ModelCall]:
         """The calls whose replies reached the customer, the likeliest answer last."""
         returned = (self.reply or "").casefold()

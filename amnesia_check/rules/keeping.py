@@ -162,9 +162,8 @@ def _explained(talk: Talk, told: TaggedTurn, what: str, guess: str) -> Fault:
     """With the cause that the transcript shows, and else with the guess."""
     asked, summaries = talk[-1], summary_calls(talk)
     has_some_memory = guess != _NO_MEMORY
-    earlier_calls = asked.calls[: asked.calls.index(asked.answer)] if asked.answer else []
     # A summariser is meant to read old turns.
-    readers = [call for call in earlier_calls if not (has_some_memory and call in summaries)]
+    readers = [c for c in asked.calls_before_answer if not (has_some_memory and c in summaries)]
     cause, lesson = likely(guess), ""
     if error := next(filter(None, (turn.failed_save for turn in talk[:-1])), None):
         cause, lesson = f"The save failed. LangChain logged {error} and returned the reply.", "02"

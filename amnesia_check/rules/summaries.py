@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from amnesia_check.engine.long_turns import holds_every_turn, is_stuck, met_outage
-from amnesia_check.engine.script import TaggedTurn, Talk, tags_of, talks_in
+from amnesia_check.engine.script import Talk, tags_of, talks_in
 from amnesia_check.engine.summaries import covered, summary_calls
 from amnesia_check.rules.answering import silence
 from amnesia_check.rules.fault import Fault, Turns
@@ -32,7 +32,7 @@ def turns_are_read_before_they_go(turns: Turns) -> Iterator[Fault]:
 def summary_is_carried(turns: Turns) -> Iterator[Fault]:
     """Each question's prompt holds all earlier turns, or a summary that was made from them."""
     # What a bot forgets in a short history too is for `restart` to report.
-    is_durable = any(turn.holds(fact) for turn in across_restart(turns) for fact in turn.asks)
+    is_durable = outlives_a_restart(turns)
     for whole in filter(has_summarised, talks_in(turns)):
         lacked: Talk = []
         for at, turn in enumerate(whole):
@@ -51,17 +51,17 @@ def summary_is_carried(turns: Turns) -> Iterator[Fault]:
                 lacked += lost
 
 
-def across_restart(turns: Turns) -> list[TaggedTurn]:
-    """The questions of short conversations whose fact was told to an earlier process."""
+def outlives_a_restart(turns: Turns) -> bool:
+    """Whether a short conversation's prompt held a fact that was told to an earlier process."""
     short = (turn for turn in turns if not turn.context_tokens)
-    return [turn for turn in short if any(fact.restarts < turn.restarts for fact in turn.asks)]
+    return any(fact.restarts < t.restarts and t.holds(fact) for t in short for fact in t.asks)
 
 
 def _never_shown(talk: Talk) -> Fault | None:
     calls, shown = set(summary_calls(talk)), set[str]()
     for at, turn in enumerate(talk):
         mine = [call for call in turn.calls if call in calls]
-        before = turn.calls[: turn.calls.index(turn.answer)] if turn.answer else []
+        before = turn.calls_before_answer
         shown.update(tag for call in mine if call in before for tag in tags_of(call.prompt))
         known = shown.union(turn.tags)
         lost = [each for each in talk[:at] if each.is_answered and each.key not in known]
