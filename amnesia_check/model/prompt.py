@@ -14,11 +14,11 @@ _ROLES = {"human": "user", "customer": "user", "ai": "assistant", "bot": "assist
 
 
 class ModelError(Exception):
-    """A request that the endpoint answers with an HTTP error."""
+    """A request that the endpoint answers with an HTTP error. `rule` names a provider's rule."""
 
-    def __init__(self, status: int, message: str, code: str | None = None) -> None:
+    def __init__(self, status: int, message: str, code: str | None = None, rule: str = "") -> None:
         super().__init__(message)
-        self.status, self.code = status, code
+        self.status, self.code, self.rule = status, code, rule
 
     @property
     def is_too_long(self) -> bool:
@@ -56,6 +56,12 @@ class Prompt:
     max_tokens: int | None = None
     parallel_calls: bool = True  # one reply may call several tools
     tool_choice: str | None = None  # auto, none or required, if the request said one of those
+    takes_raw_arguments: bool = False  # a call's arguments travel as a string, JSON or not
+    kept_by_provider: int = 0  # how many of the messages came from the provider's own store
+    drops_oldest: bool = False  # the provider cuts a prompt that is too long, and says nothing
+    reasoning_tokens: int = 0  # what the model spends of `max_tokens` before its first word
+    # What the provider would refuse this request for. It is for the responder to raise.
+    refusal: ModelError | None = field(default=None, compare=False)
 
     @property
     def text(self) -> str:
