@@ -4,18 +4,20 @@ import json
 import socketserver
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
 from amnesia_check import limits
 from amnesia_check.model import offline
 from amnesia_check.model.call_ids import CallIds
+from amnesia_check.model.kept_history import KeptHistory
 from amnesia_check.model.prompt import Message, ModelError, Prompt, Reply
 from amnesia_check.model.wire import format_of
-from amnesia_check.model.wire.common import MIDWAY, Framing, Json, Route
+from amnesia_check.model.wire.common import KEPT, MIDWAY, Framing, Json, Route
 from amnesia_check.serving import serve_in_background
 
 
@@ -44,6 +46,7 @@ class Endpoint:
 
     def __init__(self, respond: Callable[[Prompt], Reply] = offline.respond) -> None:
         self.prompts: list[Prompt] = []
+        self.kept = KeptHistory()
         self._respond = respond
         self._holds: list[Hold] = []
         self._known: dict[Message, Message] = {}
@@ -96,10 +99,10 @@ class Endpoint:
         return self.prompts[-1]
 
     def forget(self) -> None:
-        """Empty the record, and let go of every held reply."""
+        """Empty the record and the provider's store, and let go of every held reply."""
         with self._lock:
             self.prompts, self._known, self._recorded_bytes = [], {}, 0
-            self._call_ids = CallIds()
+            self._call_ids, self.kept = CallIds(), KeptHistory()
             for hold in self._holds:
                 hold.release()
 
@@ -131,9 +134,11 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self) -> None:
-        path = unquote(self.path.partition("?")[0])
-        form = format_of(path)
+        path, _, query = self.path.partition("?")
+        form = format_of(path := unquote(path))
         try:
+            if kept := KEPT.fullmatch(path):
+                return self._manage(self._read_body(), kept[1].split("/"), dict(parse_qsl(query)))
             self._answer(self._read_body(), *form.find(path))
         except ModelError as error:
             self._send(form.status(error), form.error(error))
@@ -150,19 +155,29 @@ class _Handler(BaseHTTPRequestHandler):
         most = limits.REQUEST_BYTES // limits.MB
         raise ModelError(413, f"The lab's model takes up to {most} MB a request, not {size:,} B.")
 
+    def _manage(self, raw: bytes, path: list[str], query: dict[str, str]) -> None:
+        with _reading():
+            kept = self.server.endpoint.kept
+            self._send(200, kept.manage(self.command, path, query, json.loads(raw or "{}")))
+
     def _answer(self, raw: bytes, route: Route | Callable[[Json], Json], model: str) -> None:
-        try:
+        kept = self.server.endpoint.kept
+        with _reading():
             body: Json = json.loads(raw or "{}")
             body["model"] = body.get("model") or model
-            asked = route.read(body) if isinstance(route, Route) else route(body)
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise ModelError(400, f"The lab's model cannot take this request: {error!r}") from None
-        if isinstance(asked, dict) or not isinstance(route, Route):
-            return self._send(200, asked)
-        prompts = asked if isinstance(asked, list) else [asked]
+            if not isinstance(route, Route):
+                return self._send(200, route(body))
+            before, unknown = kept.before(body) if route.keeps_history else ([], None)
+            asked = route.read(body, before) if route.keeps_history else route.read(body)
+            prompts = [
+                replace(prompt, refusal=unknown or route.refusal(body, prompt))
+                for prompt in (asked if isinstance(asked, list) else [asked])
+            ]
         answers = [self.server.endpoint.answer(prompt, route.keeps_ids) for prompt in prompts]
         replies, holds = zip(*answers, strict=True)
         whole = route.write(body, *zip(prompts, replies, strict=True))
+        if route.keeps_history:
+            kept.keep(body, before, whole)
         if not body.get("stream", route.streams):
             return self._send(200, whole)
         self._stream([*route.stream(body, whole)], route.framing, next(filter(None, holds), None))
@@ -192,6 +207,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ModelError(400, f"The lab's model cannot take this request: {error!r}") from None
 
 
 def _chunk(frames: list[bytes]) -> bytes:

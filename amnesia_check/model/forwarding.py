@@ -1,6 +1,7 @@
 """Which model answers in the lessons: the offline one, or a real one when the user asks."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
@@ -10,8 +11,11 @@ from amnesia_check.model import offline
 from amnesia_check.model.prompt import ModelError, Prompt, Reply
 from amnesia_check.model.wire.common import Json, text_of
 from amnesia_check.model.wire.openai_chat import chat_message, read_calls
+from amnesia_check.model.wire.openai_responses import CUT_SHORT, read_items
 
 REPLY_SECONDS = 120
+# The names that langchain-openai sends to the Responses API. It adds gpt-6 when there are tools.
+_ONLY_RESPONSES = re.compile(r"^gpt-5(\.[245])?-pro|^gpt-5\.6-sol|codex")
 _ADVICE = {
     401: "refused the key. Check LAB_API_KEY.",
     403: "refused the key. Check that LAB_API_KEY may use this model.",
@@ -37,7 +41,7 @@ def chosen_model() -> Model:
     if not (key.isascii() and key.isprintable()):
         raise LabError("LAB_API_KEY holds a character that no key has. Copy it again.")
     description = f"{name} at {_host(url)}"
-    url = url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+    url = url.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses")
     # A turn can take several replies: a tool call, the answer, a summary.
     return Model(_RealModel(name, description, url, key).respond, description, 3 * REPLY_SECONDS)
 
@@ -65,17 +69,27 @@ class _RealModel:
     key: str = field(repr=False)
 
     def respond(self, prompt: Prompt) -> Reply:
-        request = _request(self.name, prompt)
+        with_tools = bool(prompt.tools) and self.name.lower().startswith("gpt-6")
+        must = with_tools or _ONLY_RESPONSES.search(self.name)
+        if must or prompt.on_responses_api:
+            try:
+                return self._post("responses", _responses_request(self.name, prompt), _response)
+            except ModelError as error:
+                if must or error.status != 404:  # many local servers have only the chat route
+                    raise
+        return self._chat(_request(self.name, prompt))
+
+    def _chat(self, request: Json) -> Reply:
         try:
-            return self._post(request)
+            return self._post("chat/completions", request, _reply)
         except ModelError as error:
             # Servers disagree on the name of this limit, and those that want the new one say so.
             if "max_tokens" not in request or "max_completion_tokens" not in str(error):
                 raise
         request["max_completion_tokens"] = request.pop("max_tokens")
-        return self._post(request)
+        return self._post("chat/completions", request, _reply)
 
-    def _post(self, request: Json) -> Reply:
+    def _post(self, route: str, request: Json, read: Callable[[Json], Reply]) -> Reply:
         import httpx  # the offline lab does not pay for it
 
         # httpx brings its own certificates, since python.org's build for macOS has none.
@@ -83,7 +97,7 @@ class _RealModel:
         certificates.load_default_certs()
         try:
             response = httpx.post(
-                self.url,
+                f"{self.url}/{route}",
                 json=request,
                 headers={"Authorization": f"Bearer {self.key}"} if self.key else {},
                 timeout=httpx.Timeout(REPLY_SECONDS, connect=10),
@@ -102,7 +116,7 @@ class _RealModel:
             advice = _ADVICE.get(status, f"answered with HTTP status {status}.")
             raise self._error(status if status >= 400 else 502, advice, said)
         try:
-            return _reply(response.json()["choices"][0])
+            return read(response.json())
         except (ValueError, LookupError, TypeError, AttributeError):
             advice = "did not answer with a chat completion. Check LAB_BASE_URL."
             raise self._error(502, advice, response.text) from None
@@ -137,7 +151,48 @@ def _request(model: str, prompt: Prompt) -> Json:
     return request
 
 
-def _reply(choice: Json) -> Reply:
+def _responses_request(model: str, prompt: Prompt) -> Json:
+    """The whole history goes with each request, so the real provider need keep none."""
+    items: list[Json] = []
+    for message in prompt.messages:
+        if message.role == "tool":
+            result = {"call_id": message.tool_call_id, "output": message.text}
+            items.append({"type": "function_call_output", **result})
+        elif message.text or not message.tool_calls:
+            items.append({"role": message.role, "content": message.text})
+        items += [
+            {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments}
+            for c in message.tool_calls
+        ]
+    request = _request(model, prompt) | {"input": items, "store": False}
+    del request["messages"]
+    if prompt.tools:  # strict, the default here, would make every parameter required
+        request["tools"] = [{"type": "function", "strict": False, **vars(t)} for t in prompt.tools]
+    if isinstance(choice := request.get("tool_choice"), dict):
+        request["tool_choice"] = {"type": "function", **choice["function"]}
+    if form := request.pop("response_format", None):
+        request["text"] = {
+            "format": {"type": "json_schema", "strict": False, **form["json_schema"]}
+        }
+    if limit := request.pop("max_tokens", None):
+        request["max_output_tokens"] = limit
+    if prompt.drops_oldest:
+        request["truncation"] = "auto"
+    return request
+
+
+def _response(whole: Json) -> Reply:
+    said, reason = (
+        read_items(whole["output"]),
+        (whole.get("incomplete_details") or {}).get("reason"),
+    )
+    ending = next((ending for ending, cut in CUT_SHORT.items() if cut == reason), None)
+    calls = tuple(call for message in said for call in message.tool_calls)
+    return Reply("".join(message.text for message in said), calls, ending)
+
+
+def _reply(whole: Json) -> Reply:
+    choice = whole["choices"][0]
     message = choice["message"]
     text = text_of(message.get("content") or message.get("refusal"))
     return Reply(text, read_calls(message), choice.get("finish_reason"))

@@ -9,6 +9,8 @@ import zlib
 
 from amnesia_check.model.answers import answer, best_match
 from amnesia_check.model.prompt import Message, Prompt, Reply, Tool
+from amnesia_check.model.reasoning import as_sent
+from amnesia_check.model.refusals import Rules
 from amnesia_check.model.schemas import forced_reply, minimal_value, tool_call
 from amnesia_check.model.statements import read, statements
 from amnesia_check.model.summaries import asks_for_summary, summary
@@ -22,7 +24,9 @@ _ACTIONS = keywords("refund cancel")
 
 
 def respond(prompt: Prompt) -> Reply:
-    return forced_reply(prompt) or _free_reply(prompt)
+    if refusal := Rules().refusal(prompt):
+        raise refusal
+    return as_sent(prompt, forced_reply(prompt) or _free_reply(prompt))
 
 
 def _free_reply(prompt: Prompt) -> Reply:

@@ -57,6 +57,7 @@ class Prompt:
     parallel_calls: bool = True  # one reply may call several tools
     tool_choice: str | None = None  # auto, none or required, if the request said one of those
     takes_raw_arguments: bool = False  # a call's arguments travel as a string, JSON or not
+    on_responses_api: bool = False
     kept_by_provider: int = 0  # how many of the messages came from the provider's own store
     drops_oldest: bool = False  # the provider cuts a prompt that is too long, and says nothing
     reasoning_tokens: int = 0  # what the model spends of `max_tokens` before its first word

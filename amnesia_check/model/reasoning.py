@@ -1,7 +1,17 @@
 """A reasoning model pays for its reasoning out of the output limit, before it says anything."""
 
+import re
+
 from amnesia_check import tokens
 from amnesia_check.model.prompt import Prompt, Reply
+
+REASONING_TOKENS = 256  # the low end of what OpenAI states, so that only a small limit is too small
+_REASONS_BY_DEFAULT = re.compile(r"o\d|gpt-5($|-(?!chat))|gpt-(5\.6|6)")
+
+
+def reasoning_tokens(model: str, effort: str | None) -> int:
+    reasons = effort not in ("none", "minimal") if effort else _REASONS_BY_DEFAULT.match(model)
+    return REASONING_TOKENS if reasons else 0
 
 
 def as_sent(prompt: Prompt, reply: Reply) -> Reply:

@@ -1,9 +1,16 @@
-"""What providers refuse, by the rules in OpenAI's and Anthropic's own documents."""
+"""What providers refuse. Each wire format applies its own rules, which docs/providers.md cites."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from amnesia_check.model.prompt import Message, ModelError, Prompt, ToolCall
+
+# The lessons show these faults in the prompt, so their model answers in spite of them.
+_TOLERATED_IN_LESSONS = ("unpaired_tool_call", "empty_message", "role_order")
+
+
+def refused(rule: str, provider: str, what: str, code: str | None = None) -> ModelError:
+    return ModelError(400, f"{provider} refuses {what}.", code, rule)
 
 
 def unpaired(messages: Sequence[Message]) -> dict[int, list[ToolCall]]:
@@ -24,12 +31,13 @@ def unpaired(messages: Sequence[Message]) -> dict[int, list[ToolCall]]:
     return dict(sorted(found.items()))
 
 
-def unpaired_refusal(prompt: Prompt) -> ModelError | None:
+def unpaired_refusal(prompt: Prompt, provider: str = "") -> ModelError | None:
     for calls in unpaired(prompt.messages).values():
-        if not calls:
-            return ModelError(400, "A tool result must come straight after the call it answers.")
-        names = ", ".join(call.name for call in calls)
-        return ModelError(400, f"A tool call must be followed by its result. It is not: {names}.")
+        why = "A tool result must come straight after the call it answers."
+        if names := ", ".join(call.name for call in calls):
+            why = f"A tool call must be followed by its result. It is not: {names}."
+        who = provider and f"{provider} refuses this history. "
+        return ModelError(400, who + why, rule="unpaired_tool_call")
     return None
 
 
@@ -45,12 +53,14 @@ def too_long_refusal(prompt: Prompt, context_tokens: int) -> ModelError | None:
 
 @dataclass(frozen=True)
 class Rules:
-    """The refusals that a lesson has asked for."""
+    """The refusals that a lesson has asked for, beside those that every lesson gets."""
 
     paired_tools: bool = False
     context_tokens: int | None = None
 
     def refusal(self, prompt: Prompt) -> ModelError | None:
+        if prompt.refusal and prompt.refusal.rule not in _TOLERATED_IN_LESSONS:
+            return prompt.refusal
         too_long = too_long_refusal(prompt, self.context_tokens) if self.context_tokens else None
         return too_long or (unpaired_refusal(prompt) if self.paired_tools else None)
 

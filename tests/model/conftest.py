@@ -25,6 +25,11 @@ def gemini(request):
     return folder
 
 
+@pytest.fixture
+def answer_with(model, monkeypatch):
+    return lambda respond: monkeypatch.setattr(model, "_respond", respond)
+
+
 @pytest.fixture(params=MODELS, ids=lambda name: name.partition(":")[0])
 def name(request, model, monkeypatch):
     """A provider and one of its models. Its variables point at `model` before any client exists."""

@@ -3,10 +3,12 @@ import os
 import socket
 import ssl
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
+from langchain_openai import ChatOpenAI
 
 from amnesia_check.errors import LabError
 from amnesia_check.model import Endpoint, Message, ModelError, Prompt, Tool, ToolCall, forwarding
@@ -91,15 +93,41 @@ def test_the_endpoint_forwards_and_still_records(upstream):
     assert KEY not in repr(model) + repr(endpoint.prompts)
 
 
-def test_a_prompt_arrives_whole(upstream, monkeypatch):
+@pytest.mark.parametrize("responses", [False, True])
+def test_a_prompt_arrives_whole_on_the_route_that_it_came_by(upstream, monkeypatch, responses):
     call = ToolCall("call-1", "price", '{"product": "kettle"}')
     tool = Tool("price", "Today's price.", {"type": "object"})
     messages = (Message("assistant", "", (call,)), Message("tool", "39", tool_call_id="call-1"))
     prompt = Prompt(messages, (tool,), tool, {"type": "object"}, 50)
+    prompt = replace(prompt, takes_raw_arguments=True, on_responses_api=responses)
     with Endpoint(lambda _: forwarding.Reply("", (call,))) as far:
         monkeypatch.setenv("LAB_BASE_URL", far.url)
         assert chosen_model().respond(prompt).tool_calls == (call,)
     assert far.prompts == [prompt]
+
+
+@pytest.mark.parametrize("tools", [(), (Tool("price"),)])
+@pytest.mark.parametrize(
+    "name",
+    ["gpt-5.4-mini", "gpt-5-pro", "gpt-5.5-pro", "gpt-5.6-sol", "gpt-5.3-codex", "gpt-6-sol"],
+)
+def test_a_model_is_asked_where_langchain_would_ask_it(upstream, monkeypatch, name, tools):
+    with Endpoint(lambda _: forwarding.Reply("It co", finish_reason="length")) as far:
+        monkeypatch.setenv("LAB_BASE_URL", far.url)
+        monkeypatch.setenv("LAB_MODEL", name)
+        reply = chosen_model().respond(replace(HELLO, tools=tools))
+        offered = [{"type": "function", "function": {"name": tool.name}} for tool in tools]
+        ChatOpenAI(model=name, base_url=far.url, api_key=KEY).invoke("Hello", tools=offered)
+    ours, langchains = far.prompts
+    assert ours.on_responses_api == langchains.on_responses_api
+    assert (reply.text, reply.ending) == ("It co", "length")
+
+
+def test_a_server_without_the_responses_api_gets_a_chat(upstream):
+    upstream.answers = [(404, "Not found"), completion(content="Hi")]
+    assert chosen_model().respond(replace(HELLO, on_responses_api=True)).text == "Hi"
+    assert [path for path, _, _ in upstream.requests] == ["/v1/responses", "/v1/chat/completions"]
+    assert upstream.requests[0][2]["store"] is False
 
 
 @pytest.mark.parametrize(

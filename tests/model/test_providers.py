@@ -30,11 +30,6 @@ def llm(name):
     return init_chat_model(name)
 
 
-@pytest.fixture
-def answer_with(model, monkeypatch):
-    return lambda respond: monkeypatch.setattr(model, "_respond", respond)
-
-
 def ask(llm, messages, streamed):
     if not streamed:
         return llm.invoke(messages)
@@ -128,6 +123,28 @@ def test_a_call_or_a_result_that_stands_alone_is_seen(llm, model, name):
     assert faults(*asked) == [['{"product": "a"}', '{"product": "b"}']]
     # Gemini's client leaves out a result that has no call, so its provider never sees one.
     assert faults(asked[0], AIMessage("Yes."), a) == ([] if name.startswith("google") else [[]])
+
+
+@streamed_and_not
+def test_an_empty_reply_is_served(llm, answer_with, streamed):
+    answer_with(lambda _: Reply(""))
+    reply = ask(llm, TALK, streamed)
+    assert reply.text == "" and not reply.tool_calls
+
+
+@streamed_and_not
+def test_arguments_that_are_not_json_go_there_and_back(llm, model, name, answer_with, streamed):
+    llm.invoke("Hello")
+    takes_them = name.startswith(("openai", "azure", "groq", "mistral"))
+    assert model.prompts[0].takes_raw_arguments == takes_them
+    if takes_them:
+        call = ToolCall("call_1", "get_price", "product: tea")
+        answer_with(lambda _: Reply("", (call,)))
+        reply = ask(llm.bind_tools([get_price]), "Price?", streamed)
+        [bad] = reply.invalid_tool_calls
+        llm.invoke(["Price?", reply, ToolMessage("Not JSON.", tool_call_id=bad["id"])])
+        assert model.prompts[-1].messages[1].tool_calls == (call,)
+        assert model.prompts[-1].refusal is None
 
 
 def test_a_message_that_is_sent_twice_stands_twice(llm, model):
@@ -246,6 +263,17 @@ def test_ollamas_plain_text_client(model):
 
     flattened = f"Human: {TALK[1][1]}\nAI: Ok.\nHuman: {TALK[3][1]}\nAI:"
     assert OllamaLLM(model="llama3.1").invoke(flattened) == ANSWER
+
+
+@streamed_and_not
+def test_ollama_continues_from_a_context(model, streamed):
+    import ollama
+
+    client = ollama.Client()
+    first = client.generate("llama3.1", TALK[1][1], stream=streamed)
+    context = ([*first][-1] if streamed else first).context
+    assert client.generate("llama3.1", TALK[3][1], context=context).response == ANSWER
+    assert [m.role for m in model.prompts[-1].messages] == ["user", "assistant", "user"]
 
 
 def test_azure_leaves_the_variable_for_other_clients(model):

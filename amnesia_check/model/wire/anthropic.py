@@ -5,11 +5,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from amnesia_check.model.prompt import Message, ModelError, Prompt, Tool, ToolCall
-from amnesia_check.model.wire import common
+from amnesia_check.model.refusals import refused, unpaired_refusal
+from amnesia_check.model.wire import claude, common
 from amnesia_check.model.wire.common import NAMED_EVENTS, Exchange, Format, Json, Route
 
 _CHOICES = {"auto": "auto", "none": "none", "any": "required"}
 _ENDINGS = {"tool_calls": "tool_use", "length": "max_tokens", "content_filter": "refusal"}
+_EMPTY: dict[str, Json] = {
+    "text": {"text": ""},
+    "thinking": {"thinking": "", "signature": ""},
+    "tool_use": {"input": {}},
+}
 _ERRORS = {
     400: "invalid_request_error",
     401: "authentication_error",
@@ -28,14 +34,41 @@ def _block(block: Json) -> str | ToolCall | Message:
     return block.get("text", "")
 
 
-def _messages(role: str, content: Any) -> list[Message]:
-    return common.from_blocks(role, [content] if isinstance(content, str) else map(_block, content))
+def _blocks(content: Any) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _items(body: Json) -> list[tuple[str, list[Json]]]:
+    system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
+    return [(item["role"], _blocks(item["content"])) for item in system + body["messages"]]
+
+
+def _for_claude(body: Json, prompt: Prompt) -> claude.Request:
+    def read(block: Json) -> claude.Block:
+        if block["type"] == "thinking":
+            return claude.Thought(block.get("thinking") or "", block.get("signature") or "")
+        return _block(block)
+
+    blocks = [(role, read(block)) for role, content in _items(body) for block in content]
+    return claude.Request(body["model"], body.get("thinking") or {}, blocks, prompt)
+
+
+def _refusal(body: Json, prompt: Prompt) -> ModelError | None:
+    if "claude" not in body["model"]:  # other makers serve this format, by their own rules
+        return None
+    items = body["messages"]
+    for item in items[:-1] if items and items[-1]["role"] == "assistant" else items:
+        if all(block["type"] == "text" and not block["text"] for block in _blocks(item["content"])):
+            return refused("empty_message", "Anthropic", f"an empty {item['role']} message")
+    return unpaired_refusal(prompt, "Anthropic") or _for_claude(body, prompt).refusal()
 
 
 def _read(body: Json) -> Prompt:
-    messages = _messages("system", body["system"]) if body.get("system") else []
-    for item in body["messages"]:
-        messages += _messages(item["role"], item["content"])
+    messages = [
+        message
+        for role, content in _items(body)
+        for message in common.from_blocks(role, map(_block, content))
+    ]
     form = (body.get("output_config") or {}).get("format") or body.get("output_format") or {}
     choice = body.get("tool_choice") or {}
     prompt = Prompt(
@@ -54,8 +87,11 @@ def _read(body: Json) -> Prompt:
 
 
 def _write(body: Json, exchange: Exchange) -> Json:
-    (_, reply), (read, written) = exchange, common.used(*exchange)
-    content: list[Json] = [{"type": "text", "text": reply.text}] if reply.text else []
+    (prompt, reply), (read, written) = exchange, common.used(*exchange)
+    content: list[Json] = []
+    if thought := _for_claude(body, prompt).thought():
+        content += [{"type": "thinking", "thinking": thought.text, "signature": thought.signature}]
+    content += [{"type": "text", "text": reply.text}] if reply.text else []
     content += [
         {"type": "tool_use", "id": call.id, "name": call.name, "input": common.arguments_of(call)}
         for call in reply.tool_calls
@@ -76,10 +112,14 @@ def _block_events(index: int, block: Json) -> Iterator[Json]:
     def delta(**fields: str) -> Json:
         return {"type": "content_block_delta", "index": index, "delta": fields}
 
-    empty: Json = {"text": ""} if block["type"] == "text" else {"input": {}}
+    empty = _EMPTY[block["type"]]
     yield {"type": "content_block_start", "index": index, "content_block": block | empty}
     if block["type"] == "text":
         yield from common.word_by_word(block["text"], lambda w: delta(type="text_delta", text=w))
+    elif block["type"] == "thinking":
+        if block["thinking"]:
+            yield delta(type="thinking_delta", thinking=block["thinking"])
+        yield delta(type="signature_delta", signature=block["signature"])
     else:
         yield delta(type="input_json_delta", partial_json=json.dumps(block["input"]))
     yield {"type": "content_block_stop", "index": index}
@@ -104,7 +144,7 @@ def _error(problem: ModelError) -> Json:
 FORMAT = Format(
     "/v1/messages",
     {
-        "/messages": Route(_read, _write, _stream, NAMED_EVENTS),
+        "/messages": Route(_read, _write, _stream, NAMED_EVENTS, refusal=_refusal),
         "/messages/count_tokens": lambda body: {"input_tokens": _read(body).tokens},
     },
     _error,

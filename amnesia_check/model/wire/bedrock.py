@@ -1,13 +1,15 @@
 """Amazon Bedrock's Converse API. It streams in AWS's binary frames."""
 
 import json
+import re
 import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 
 from amnesia_check.model.prompt import Message, ModelError, Prompt, Tool, ToolCall
-from amnesia_check.model.wire import common
+from amnesia_check.model.refusals import refused, unpaired_refusal
+from amnesia_check.model.wire import claude, common
 from amnesia_check.model.wire.common import Exchange, Format, Framing, Json, Route
 
 _CHOICES = {"auto": "auto", "any": "required"}
@@ -26,11 +28,42 @@ def _block(block: Json) -> str | ToolCall | Message:
     return block.get("text") or guarded.get("text", "")
 
 
-def _read(body: Json) -> Prompt:
+def _items(body: Json) -> list[Json]:
     system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
+    return system + body["messages"]
+
+
+def _for_claude(body: Json, prompt: Prompt) -> claude.Request:
+    def read(block: Json) -> claude.Block:
+        if thought := block.get("reasoningContent", {}).get("reasoningText"):
+            return claude.Thought(thought.get("text", ""), thought.get("signature", ""))
+        return _block(block)
+
+    blocks = [(item["role"], read(block)) for item in _items(body) for block in item["content"]]
+    thinking = body.get("additionalModelRequestFields", {}).get("thinking") or {}
+    return claude.Request(body["model"], thinking, blocks, prompt)
+
+
+def _refusal(body: Json, prompt: Prompt) -> ModelError | None:
+    model = body["model"]
+    roles = [item["role"] for item in body["messages"]]
+    if roles[:1] != ["user"] and re.search(r"nova-(micro|lite|pro)|claude-3", model):
+        return refused("role_order", model, "a history that does not begin with the user")
+    for item in body["messages"]:
+        if not item["content"] or any(block.get("text") == "" for block in item["content"]):
+            return refused("empty_message", "Bedrock", f"an empty {item['role']} message")
+        kinds = {kind for block in item["content"] for kind in block}
+        if {"text", "toolResult"} <= kinds and re.search(r"meta\.llama|mistral\.", model):
+            return refused("role_order", model, "a user's text straight after a tool result")
+    if "claude" not in model:
+        return None
+    return unpaired_refusal(prompt, "Claude on Bedrock") or _for_claude(body, prompt).refusal()
+
+
+def _read(body: Json) -> Prompt:
     messages = [
         message
-        for item in system + body["messages"]
+        for item in _items(body)
         for message in common.from_blocks(item["role"], map(_block, item["content"]))
     ]
     form = body.get("outputConfig", {}).get("textFormat")
@@ -44,9 +77,13 @@ def _read(body: Json) -> Prompt:
     return common.with_tools(prompt, tools, _CHOICES.get(choice), named.get("name"))
 
 
-def _write(_body: Json, exchange: Exchange) -> Json:
-    (_, reply), (read, written) = exchange, common.used(*exchange)
-    content: list[Json] = [{"text": reply.text}] if reply.text else []
+def _write(body: Json, exchange: Exchange) -> Json:
+    (prompt, reply), (read, written) = exchange, common.used(*exchange)
+    thought = _for_claude(body, prompt).thought()
+    content: list[Json] = (
+        [{"reasoningContent": {"reasoningText": vars(thought)}}] if thought else []
+    )
+    content += [{"text": reply.text}] if reply.text else []
     content += [
         {"toolUse": {"toolUseId": call.id, "name": call.name, "input": common.arguments_of(call)}}
         for call in reply.tool_calls
@@ -67,6 +104,9 @@ def _block_events(index: int, block: Json) -> Iterator[Json]:
         named = {"toolUseId": call["toolUseId"], "name": call["name"]}
         yield event("Start", start={"toolUse": named})
         yield event("Delta", delta={"toolUse": {"input": json.dumps(call["input"])}})
+    elif thought := block.get("reasoningContent"):
+        for part in thought["reasoningText"].items():
+            yield event("Delta", delta={"reasoningContent": dict([part])})
     else:
         yield from common.word_by_word(block["text"], lambda w: event("Delta", delta={"text": w}))
     yield event("Stop")
@@ -102,7 +142,8 @@ def _error(problem: ModelError) -> Json:
     return {"__type": f"{kind}Exception", "message": message}
 
 
-_CONVERSE = Route(_read, _write, _stream, Framing("application/vnd.amazon.eventstream", _frame))
+_FRAMES = Framing("application/vnd.amazon.eventstream", _frame)
+_CONVERSE = Route(_read, _write, _stream, _FRAMES, refusal=_refusal)
 FORMAT = Format(
     "^(/v1)?/model/|^/$",  # AWS's other services, such as DynamoDB, post to the root
     {

@@ -16,6 +16,8 @@ Exchange = tuple[Prompt, Reply]
 MIDWAY: Json = {}
 # What clients put before a route. An address with anything else in it is wrong, and gets a 404.
 _BASE = r"(?:/(?:v1|v1alpha|v1beta|groq|mistral|openai|deployments/[^/]+))*"
+# The paths of what OpenAI keeps, from their first step on.
+KEPT = re.compile(rf"{_BASE}/(conversations(?:/.+)?|responses/resp_.+)")
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,14 @@ NAMED_EVENTS = replace(EVENTS, frame=lambda e: f"event: {e['type']}\n".encode() 
 class Route:
     """A way to ask the model. Each function gets the request's body first."""
 
-    read: Callable[[Json], Prompt | list[Prompt]]
+    read: Callable[..., Prompt | list[Prompt]]
     write: Callable[..., Json]  # then an Exchange for each prompt
     stream: Callable[[Json, Json], Iterator[Json]]  # then the whole response
     framing: Framing
     streams: bool = False  # when the body does not say
     keeps_ids: bool = True  # a tool call comes back with the id that the model gave it
+    keeps_history: bool = False  # `read` also gets what the provider has kept for this request
+    refusal: Callable[[Json, Prompt], ModelError | None] = lambda _body, _prompt: None
 
 
 @dataclass(frozen=True)

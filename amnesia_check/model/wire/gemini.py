@@ -7,6 +7,7 @@ from typing import Any
 
 from amnesia_check.model import embeddings
 from amnesia_check.model.prompt import Message, ModelError, Prompt, Tool, ToolCall
+from amnesia_check.model.refusals import refused, unpaired_refusal
 from amnesia_check.model.wire import common
 from amnesia_check.model.wire.common import EVENTS, Exchange, Format, Json, Route
 
@@ -16,6 +17,8 @@ _ENDINGS = {"length": "MAX_TOKENS", "content_filter": "SAFETY"}
 _ERRORS = {401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 404: "NOT_FOUND"}
 _ERRORS |= {400: "INVALID_ARGUMENT", 413: "INVALID_ARGUMENT", 429: "RESOURCE_EXHAUSTED"}
 _TOO_LONG = "The input token count exceeds the maximum number of tokens allowed."
+_SIGNS_CALLS = re.compile(r"gemini-[3-9](?!.*image)")
+_SIGNATURE = "AmnesiaLabSigned"  # valid base64, since clients decode it
 
 
 def _fields(given: Json | None) -> Json:
@@ -84,6 +87,23 @@ def _read(body: Json) -> Prompt:
     return common.with_tools(prompt, tools, choice, only)
 
 
+def _refusal(body: Json, prompt: Prompt) -> ModelError | None:
+    unsigned = False
+    for at, content in enumerate(body["contents"]):
+        if not (parts := [*map(_fields, content.get("parts") or ())]):
+            return refused("empty_message", "Gemini", "a message that has no parts")
+        if calls := [part for part in parts if part.get("functionCall")]:
+            if at == 0:
+                return refused("role_order", "Gemini", "a history that begins with a tool call")
+            unsigned |= not calls[0].get("thoughtSignature")
+        elif content.get("role") != "model" and any(part.get("text") for part in parts):
+            unsigned = False  # only the current turn is checked
+    if unsigned and _SIGNS_CALLS.search(body["model"]):
+        what = "a tool call of this turn that comes back without its thought signature"
+        return refused("thinking_changed", body["model"], what)
+    return unpaired_refusal(prompt, "Gemini")
+
+
 def _write(body: Json, exchange: Exchange) -> Json:
     (_, reply), (read, written) = exchange, common.used(*exchange)
     parts: list[Json] = [{"text": reply.text}] if reply.text else []
@@ -91,6 +111,8 @@ def _write(body: Json, exchange: Exchange) -> Json:
         {"functionCall": {"name": call.name, "args": common.arguments_of(call)}}
         for call in reply.tool_calls
     ]
+    if reply.tool_calls and _SIGNS_CALLS.search(body["model"]):
+        parts[-len(reply.tool_calls)]["thoughtSignature"] = _SIGNATURE
     usage = {"promptTokenCount": read, "candidatesTokenCount": written}
     return _saying(parts, finishReason=_ENDINGS.get(reply.ending, "STOP")) | {
         "usageMetadata": usage | {"totalTokenCount": read + written},
@@ -121,7 +143,7 @@ def _error(problem: ModelError) -> Json:
     return {"error": {"code": problem.status, "message": message, "status": status}}
 
 
-_GENERATE = Route(_read, _write, _stream, EVENTS, keeps_ids=False)
+_GENERATE = Route(_read, _write, _stream, EVENTS, keeps_ids=False, refusal=_refusal)
 FORMAT = Format(
     r"^/v1(alpha|beta)|:\w+(Contents?|Tokens)$",
     {

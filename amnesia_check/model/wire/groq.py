@@ -15,8 +15,10 @@ def _stream(_body: Json, whole: Json) -> Iterator[Json]:
     return iter([*chunks, last | {"x_groq": {"id": whole["id"], "usage": whole["usage"]}}])
 
 
+# No source says that Groq refuses what OpenAI does.
+_CHAT = replace(CHAT, stream=_stream, refusal=lambda _body, _prompt: None)
 FORMAT = Format(
     "^/groq/",
-    {**openai.FORMAT.routes, "/chat/completions": replace(CHAT, stream=_stream)},
+    {**openai.FORMAT.routes, "/chat/completions": _CHAT},
     lambda problem: openai.error(problem, _TOO_LONG),
 )

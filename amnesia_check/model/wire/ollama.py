@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 
+from amnesia_check import tokens
 from amnesia_check.model import embeddings
 from amnesia_check.model.prompt import Message, Prompt, ToolCall
 from amnesia_check.model.wire import common, openai_chat
@@ -27,10 +28,17 @@ def _read(body: Json) -> Prompt:
 
 
 def _read_text(body: Json) -> Prompt:
-    if body.get("context"):
-        raise ValueError("it cannot continue from the `context` of an earlier response")
-    texts = {"system": body.get("system"), "user": body["prompt"]}
-    return _read(body | {"messages": [{"role": r, "content": t} for r, t in texts.items() if t]})
+    """A `context` is the conversation so far in tokens, which the lab can turn back into text."""
+    earlier = json.loads(tokens.decode(body["context"])) if body.get("context") else []
+    texts = [("system", body.get("system")), *earlier, ("user", body["prompt"])]
+    return _read(body | {"messages": [{"role": r, "content": t} for r, t in texts if t]})
+
+
+def _write_text(body: Json, exchange: Exchange) -> Json:
+    prompt, reply = exchange
+    said = [(m.role, m.text) for m in prompt.messages if m.role != "system"]
+    context = tokens.encode(json.dumps([*said, ("assistant", reply.text)]))
+    return _write(body, exchange) | {"context": context}
 
 
 def _saying(body: Json, text: str, calls: list[Json] | None = None) -> Json:
@@ -68,8 +76,9 @@ def _embed(body: Json) -> Json:
 
 
 _CHAT = Route(_read, _write, _stream, _LINES, streams=True, keeps_ids=False)
+_TEXT = replace(_CHAT, read=_read_text, write=_write_text)
 FORMAT = Format(
     "^(/v1)?/api/",
-    {"/api/chat": _CHAT, "/api/generate": replace(_CHAT, read=_read_text), "/api/embed": _embed},
+    {"/api/chat": _CHAT, "/api/generate": _TEXT, "/api/embed": _embed},
     lambda error: {"error": common.worded(error, "the input length exceeds the context length.")},
 )

@@ -7,6 +7,8 @@ from functools import partial
 from amnesia_check import tokens
 from amnesia_check.model import embeddings
 from amnesia_check.model.prompt import Message, Prompt, Tool, ToolCall
+from amnesia_check.model.reasoning import reasoning_tokens
+from amnesia_check.model.refusals import unpaired_refusal
 from amnesia_check.model.wire import common
 from amnesia_check.model.wire.common import EVENTS_THEN_DONE, Exchange, Json, Route
 
@@ -43,11 +45,14 @@ def read_prompt(body: Json, messages: list[Message]) -> Prompt:
     if form.get("type", "text") != "text":
         schema = form.get("json_schema", form).get("schema", {"type": "object"})
     limit = body.get("max_completion_tokens") or body.get("max_output_tokens")
+    effort = body.get("reasoning_effort") or (body.get("reasoning") or {}).get("effort")
     prompt = Prompt(
         tuple(messages),
         json_schema=schema,
         max_tokens=limit or body.get("max_tokens"),
         parallel_calls=body.get("parallel_tool_calls") is not False,
+        takes_raw_arguments=True,
+        reasoning_tokens=reasoning_tokens(body["model"], effort),
     )
     choice, name = body.get("tool_choice"), None
     if isinstance(choice, dict):
@@ -129,5 +134,6 @@ CHAT = Route(
     partial(_write, "chat.completion"),
     _stream,
     EVENTS_THEN_DONE,
+    refusal=lambda _body, prompt: unpaired_refusal(prompt, "OpenAI"),
 )
 TEXT = replace(CHAT, read=_read_texts, write=partial(_write, "text_completion"))

@@ -1,22 +1,25 @@
-"""OpenAI's Responses API, without the history that OpenAI would keep."""
+"""OpenAI's Responses API. The history that OpenAI would keep is in kept_history.py."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
-from amnesia_check.model.prompt import Message, Prompt, ToolCall
+from amnesia_check.model.prompt import Message, ModelError, Prompt, ToolCall
+from amnesia_check.model.refusals import refused
 from amnesia_check.model.wire import common, openai_chat
 from amnesia_check.model.wire.common import NAMED_EVENTS, Exchange, Json, Route
 
 KEEPS_NO_HISTORY = "it keeps no history of its own, so it cannot continue a stored response"
-_CUT_SHORT = {"length": "max_output_tokens", "content_filter": "content_filter"}
+CUT_SHORT = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 
-def _read(body: Json) -> Prompt:
-    if body.get("previous_response_id") or body.get("conversation"):
-        raise ValueError(KEEPS_NO_HISTORY)
-    items = body["input"]
-    messages = [Message("system", body["instructions"])] if body.get("instructions") else []
-    for item in [{"role": "user", "content": items}] if isinstance(items, str) else items:
+def items_of(given: Any) -> list[Json]:
+    return [{"role": "user", "content": given}] if isinstance(given, str) else [*(given or ())]
+
+
+def read_items(items: Iterable[Json]) -> list[Message]:
+    messages: list[Message] = []
+    for item in items:
         if item.get("type") == "function_call":
             # The calls of one reply are listed one by one.
             reply = messages.pop() if messages and messages[-1].tool_calls else None
@@ -27,7 +30,29 @@ def _read(body: Json) -> Prompt:
             messages.append(Message("tool", common.text_of(item["output"]), (), item["call_id"]))
         elif "role" in item:
             messages.append(openai_chat.read_message(item))
-    return openai_chat.read_prompt(body, messages)
+    return messages
+
+
+def _read(body: Json, before: list[Json]) -> Prompt:
+    instructions = [Message("system", body["instructions"])] if body.get("instructions") else []
+    kept, sent = read_items(before), read_items(items_of(body.get("input")))
+    return replace(
+        openai_chat.read_prompt(body, [*instructions, *kept, *sent]),
+        on_responses_api=True,
+        kept_by_provider=len(kept),
+        drops_oldest=body.get("truncation") == "auto",
+    )
+
+
+def _refusal(_body: Json, prompt: Prompt) -> ModelError | None:
+    """This API pairs by id alone: other items may stand between a call and its result."""
+    calls = {call.id: call.name for message in prompt.messages for call in message.tool_calls}
+    results = {message.tool_call_id for message in prompt.messages if message.role == "tool"}
+    if names := ", ".join(name for key, name in calls.items() if key not in results):
+        return refused("unpaired_tool_call", "OpenAI", f"a tool call that has no result: {names}")
+    if results - calls.keys():
+        return refused("unpaired_tool_call", "OpenAI", "a tool result that has no call")
+    return None
 
 
 def _write(body: Json, exchange: Exchange) -> Json:
@@ -40,9 +65,10 @@ def _write(body: Json, exchange: Exchange) -> Json:
         | {"id": call.id, "arguments": call.arguments}
         for call in reply.tool_calls
     ]
-    cut = _CUT_SHORT.get(reply.ending)
+    cut = CUT_SHORT.get(reply.ending)
     return {
-        "id": name,
+        "id": f"resp_{name}",  # LangChain continues from no other id
+        "previous_response_id": body.get("previous_response_id"),
         "object": "response",
         "created_at": 0,
         "model": body["model"],
@@ -86,4 +112,4 @@ def _stream(_body: Json, whole: Json) -> Iterator[Json]:
     yield {"type": f"response.{whole['status']}", "response": whole}
 
 
-RESPONSES = Route(_read, _write, _stream, NAMED_EVENTS)
+RESPONSES = Route(_read, _write, _stream, NAMED_EVENTS, keeps_history=True, refusal=_refusal)
