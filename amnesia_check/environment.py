@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 
 DUMMY_KEY = "the-lab-needs-no-key"
 # What the lessons name as their model, whatever the learner's shell says: a name decides the route
@@ -20,6 +21,14 @@ _PROVIDERS = {
     "GROQ": ("/groq", "API_BASE BASE_URL", "API_KEY"),
     "MISTRAL": ("/mistral/v1", "BASE_URL", "API_KEY"),
     "AWS": ("", "ENDPOINT_URL", "ACCESS_KEY_ID SECRET_ACCESS_KEY"),
+}
+_NAMED_IN_ERRORS = {
+    "azure": "AZURE_OPENAI",
+    "anthropic": "ANTHROPIC",
+    "gemini|google": "GOOGLE GEMINI",
+    "groq": "GROQ",
+    "mistral": "MISTRAL",
+    "bedrock|(?<![a-z])aws": "AWS",
 }
 # Google and AWS have other services, whose addresses are not a model's.
 _MODELS = "|".join(name for name in _PROVIDERS if name not in ("GOOGLE", "AWS"))
@@ -73,6 +82,17 @@ def _model_settings(model_url: str) -> dict[str, str]:
     for found in filter(None, map(_ADDRESS.fullmatch, os.environ)):
         settings[found[0]] = root + _PROVIDERS[found[1].upper()][0]
     return settings
+
+
+def dummy_key_advice(error: str) -> Iterator[str]:
+    """An app may turn on each provider whose key is set, and then miss a setting or a package."""
+    for provider, prefixes in _NAMED_IN_ERRORS.items():
+        if re.search(provider, error, re.IGNORECASE):
+            keys = [f"{p}_{end}" for p in prefixes.split() for end in _PROVIDERS[p][2].split()]
+            yield (
+                f"The checker gives it a dummy {' and '.join(keys)}. If that has turned on a "
+                f"provider which it does not use, give {' '.join(f'--env {k}=' for k in keys)}"
+            )
 
 
 def bot_environment(model_url: str, redis_url: str, database_url: str) -> dict[str, str]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from amnesia_check.bots.worker.drivers import postgres_addresses
+from amnesia_check.bots.worker.drivers import ANY_POSTGRES, postgres_addresses
 
 _USUAL_PORTS = {"http": 80, "https": 443, "redis": 6379, "rediss": 6379, "mysql": 3306}
 _MODEL_HOST = re.compile(
@@ -18,10 +18,20 @@ _MODEL_HOST = re.compile(
     r"|.*:11434",  # Ollama, on any machine
     re.IGNORECASE,
 )
+_NO_POSTGRES = "The bot needs PostgreSQL"
+# Besides the guard's words: pydantic's for a PostgresDsn, and SQLAlchemy's for a column's type.
+_WANTS_POSTGRES = re.compile(rf"{_NO_POSTGRES}|scheme should be 'postgres|SQLiteTypeCompiler")
+
+
+def wants_postgres(error: str) -> bool:
+    """Whether a bot failed because its DATABASE_URL is not PostgreSQL's."""
+    return bool(_WANTS_POSTGRES.search(error))
 
 
 def addresses_in(setting: str) -> list[tuple[str, int]]:
-    """The hosts and ports in a URL or a HOST:PORT. A socket is its path, and port 0."""
+    """The hosts and ports in a URL or a HOST:PORT. A file is its path, and port 0."""
+    if os.path.isabs(file := re.sub(r"^sqlite[\w+]*:///(?:file:)?([^?]*).*", r"\1", setting)):
+        return [(unquote(file), 0)]
     with suppress(ValueError):
         url = urlsplit(setting if "://" in setting else f"//{setting}")
         scheme = url.scheme.partition("+")[0]
@@ -46,6 +56,9 @@ class Refusal:
 
     def message(self, in_lesson: bool = False) -> str:
         """A lesson's bot has no command line, so its advice names no option."""
+        if self.address == ANY_POSTGRES:
+            cure = "Set LAB_STORES=real" if in_lesson else "Give a test server as --database-url"
+            return f"{_NO_POSTGRES}, and the scratch database is SQLite. {cure}."
         run = "a lesson's bot" if in_lesson else "a diagnosis"
         refused = f"The bot tried to reach {self.address}, and was refused: {run} must not"
         if self.by_model_client or _MODEL_HOST.fullmatch(self.address):

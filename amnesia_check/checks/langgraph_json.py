@@ -1,11 +1,32 @@
 """Read a langgraph.json: where its graph is, and the folders that its server would install."""
 
 import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from amnesia_check.errors import LabError
 
 FILE = "langgraph.json"
+
+
+def graphs_of(script: Path) -> Iterator[tuple[str, str, list[Path]]]:
+    """The graphs that the nearest langgraph.json lists in a script: name, variable and folders."""
+    file = next(filter(os.path.isfile, (folder / FILE for folder in script.parents)), None)
+    try:
+        names = [*json.loads(file.read_bytes())["graphs"]] if file else []
+    except (OSError, ValueError, LookupError, TypeError):
+        return  # the user did not name this file, so its faults stop nothing
+    for name in names:
+        with suppress(LabError, TypeError):
+            assert file
+            _, where, folders = read(file, name)
+            source, _, variable = where.rpartition(":")
+            module = source.replace(".", "/")
+            files = [f / f"{module}{end}" for f in folders for end in (".py", "/__init__.py")]
+            if script.resolve() in (each.resolve() for each in (Path(source), *files)):
+                yield name, variable, folders
 
 
 def read(file: Path, name: str) -> tuple[str, str, list[Path]]:

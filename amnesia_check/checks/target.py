@@ -14,6 +14,7 @@ _USER_INTERFACE = re.compile(rb"^(?:import|from) +(streamlit|chainlit)\b", re.MU
 _DEFINES_CHAT = re.compile(
     rb"^((async +)?def chat\([^)]*,|from .* import .*\bchat\b)", re.MULTILINE
 )
+_MAKES_AN_APP = re.compile(rb"\b(FastAPI|Starlette)\(")
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,12 @@ class Target:
     project: list[Path]  # where its own modules are; absolute, since it runs in another folder
     file: Path | None
     graph: str = ""  # its name in a langgraph.json
+    is_found_listed: bool = False  # the user named its file, and not the langgraph.json
 
     @property
     def label(self) -> str:
+        if self.is_found_listed:
+            return f"{self.place}:{self.name} (hosted, as {langgraph_json.FILE} lists it)"
         return ":".join(filter(None, [self.place, self.graph or self.name]))
 
     @property
@@ -59,7 +63,27 @@ def find_target(bot: Location) -> Target:
         source, _, variable = path.rpartition(":")
         inner = _python_target(source, variable, folders)
         return replace(inner, place=os.path.basename(where), graph=graph)
-    return _python_target(where, name, [])
+    return _hosted_if_listed(_python_target(where, name, []))
+
+
+def _hosted_if_listed(target: Target) -> Target:
+    """A graph that is written for LangGraph's server has no checkpointer and no store."""
+    listed = langgraph_json.graphs_of(target.file) if target.file else ()
+    graphs = {name: (graph, folders) for graph, name, folders in listed}
+    if graphs and target.file and not target.name:
+        source = target.file.read_bytes()
+        if _DEFINES_CHAT.search(source) or _MAKES_AN_APP.search(source):
+            return target
+        if len(graphs) > 1:
+            raise LabError(
+                f"{target.place} has several graphs in {langgraph_json.FILE}: {', '.join(graphs)}. "
+                f"Name one, as {target.place}:{next(iter(graphs))}."
+            )
+        target = replace(target, name=next(iter(graphs)))
+    if target.name not in graphs:
+        return target
+    graph, folders = graphs[target.name]
+    return replace(target, graph=graph, project=[*target.project, *folders], is_found_listed=True)
 
 
 def _python_target(where: str, name: str, folders: list[Path]) -> Target:

@@ -164,7 +164,7 @@ def _responses_request(model: str, prompt: Prompt) -> Json:
             {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments}
             for c in message.tool_calls
         ]
-    request = _request(model, prompt) | {"input": items, "store": False}
+    request: Json = _request(model, prompt) | {"input": items, "store": False}
     del request["messages"]
     if prompt.tools:  # strict, the default here, would make every parameter required
         request["tools"] = [{"type": "function", "strict": False, **vars(t)} for t in prompt.tools]

@@ -14,7 +14,10 @@ from amnesia_check.stores.servers import PostgresServer, RedisServer
 
 
 class Stores:
-    """fakeredis and SQLite, unless `settings` asks for real servers."""
+    """fakeredis and SQLite, unless `settings` asks for real servers.
+
+    LAB_DATABASE=postgres changes the database alone, and needs no driver in this process.
+    """
 
     def __init__(self, folder: Path, settings: Mapping[str, str] | None = None) -> None:
         settings = settings or {}
@@ -23,7 +26,11 @@ class Stores:
         self._opened = ExitStack()
         try:
             first = self._open_redis(settings.get("LAB_REDIS_URL"), kind == "real")
-            second = self._open_database(settings.get("LAB_DATABASE_URL"), kind == "real", folder)
+            url = settings.get("LAB_DATABASE_URL")
+            if settings.get("LAB_DATABASE") == "postgres" and not url:
+                second = self._open_own_postgres()
+            else:
+                second = self._open_database(url, kind == "real", folder)
         except BaseException:
             self.close()
             raise
@@ -55,6 +62,16 @@ class Stores:
         with explained("LAB_DATABASE_URL", url, ("postgresql", "postgres"), psycopg.Error):
             self.database_url = self._use(OwnSchema(url, folder))
         return "the lab's own schema at LAB_DATABASE_URL"
+
+    def _open_own_postgres(self) -> str:
+        if not PostgresServer.available():
+            raise LabError(
+                "The bot needs PostgreSQL, whose programs (initdb and postgres) are not on the "
+                "PATH. Install them with `apt install postgresql`, `brew install postgresql` or "
+                "`conda install postgresql`, or give a test server as --database-url."
+            )
+        self.database_url = self._use(PostgresServer())
+        return "a throw-away PostgreSQL"
 
     def _use(self, store: Any) -> str:
         self._opened.callback(store.close)

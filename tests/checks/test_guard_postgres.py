@@ -1,11 +1,14 @@
 """A PostgreSQL that the test starts stands in for production. No driver may write to it."""
 
+import sys
 from urllib.parse import urlsplit
 
 import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
+from amnesia_check.bots.addresses import wants_postgres
+from amnesia_check.stores import Stores, servers
 from labsupport import LabError, diagnose
 
 CREATE = "CREATE TABLE IF NOT EXISTS chats (said text)"
@@ -101,3 +104,36 @@ def chat(s, variable): psycopg.connect(os.environ[variable], autocommit=True).ex
         with pytest.raises(LabError, match="a lesson's bot must not touch production"):
             chat.say("DB_URI")
     assert not tables(real_postgres)
+
+
+VALIDATES = "import pydantic\npydantic.TypeAdapter(pydantic.PostgresDsn).validate_python(URI)"
+HAS_AN_ARRAY = """import sqlalchemy as sa, sqlalchemy.dialects.postgresql as pg
+sa.Table("t", sa.MetaData(), sa.Column("c", pg.ARRAY(sa.Text))).create(sa.create_engine(URI))"""
+WANTS = {name: WRITES[name] for name in ("psycopg's pool", "psycopg2", "asyncpg")}
+WANTS |= {"pydantic": VALIDATES, "a column": HAS_AN_ARRAY}
+
+
+@pytest.mark.parametrize("use", WANTS)
+def test_a_bot_that_cannot_use_sqlite_is_known_to_want_postgres(write_bot, monkeypatch, use):
+    monkeypatch.setattr(servers, "find_program", lambda _name: None)
+    bot = write_bot(f"URI = os.environ['DATABASE_URL']\n{WANTS[use]}\n{REMEMBERS}")
+    with pytest.raises(LabError) as failure:
+        diagnose(bot, only="recall")
+    assert wants_postgres(str(failure.value))
+
+
+def test_a_scratch_postgres_needs_no_driver_here_and_ends_with_its_stores(
+    real_postgres, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+    with Stores(tmp_path, {"LAB_DATABASE": "postgres"}) as stores:
+        monkeypatch.undo()
+        assert "fakeredis" in stores.description and not tables(stores.database_url)
+    with pytest.raises(psycopg.OperationalError):
+        tables(stores.database_url)
+
+
+def test_without_postgres_programs_the_error_says_how_to_get_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(servers, "find_program", lambda _name: None)
+    with pytest.raises(LabError, match="apt install postgresql.*--database-url"):
+        Stores(tmp_path, {"LAB_DATABASE": "postgres"})

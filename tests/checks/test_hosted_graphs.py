@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from amnesia_check.checks.target import find_target
 from labsupport import LabError, diagnose
 
 HOSTS = ["restart", "replicas", "concurrency"]
@@ -60,6 +61,38 @@ def test_a_package_under_src_runs_as_its_server_would_run_it(tmp_path):
     ]
     assert report.passed
     assert "fact reached their own new session" in report.checks[-1].evidence
+
+
+def test_a_graphs_file_is_hosted_if_a_langgraph_json_above_it_lists_it(tmp_path):
+    (file := tmp_path / "src" / "graph.py").parent.mkdir()
+    file.write_text(graph(), "utf-8")
+    settings(tmp_path, {"shop": "./src/graph.py:graph", "other": "./other.ts:graph"})
+    report = diagnose(file, only=["recall", "restart"])
+    assert report.bot == "graph.py:graph (hosted, as langgraph.json lists it)"
+    assert statuses(report) == {"recall": "pass", "restart": "skip"}
+
+
+@pytest.mark.parametrize(
+    ("graphs", "code", "name", "hosted_as"),
+    [
+        ({"shop": "bot:graph"}, "", "", "shop"),
+        ({"a": "./bot.py:one", "b": "./bot.py:other"}, "", ":other", "b"),
+        ({"shop": "./bot.py:graph"}, "", ":with_saver", ""),
+        ({"shop": "./bot.py:graph"}, "def chat(session_id, text): ...", "", ""),
+        ({"shop": "./bot.py:graph"}, "app = FastAPI()", "", ""),
+        ({"shop": "./other.py:graph"}, "", "", ""),
+        (7, "", "", ""),
+    ],
+)
+def test_only_the_listed_graph_is_hosted(tmp_path, graphs, code, name, hosted_as):
+    (settings(tmp_path, graphs) / "bot.py").write_text(code, "utf-8")
+    assert find_target(f"{tmp_path}/bot.py{name}").graph == hosted_as
+
+
+def test_a_file_with_several_listed_graphs_needs_a_name(tmp_path):
+    (settings(tmp_path, {"a": "./bot.py:one", "b": "./bot.py:other"}) / "bot.py").touch()
+    with pytest.raises(LabError, match="several graphs.*one, other. Name one, as bot.py:one"):
+        find_target(tmp_path / "bot.py")
 
 
 FACTORIES = """

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from functools import partial, wraps
 from itertools import zip_longest
@@ -11,6 +12,8 @@ from typing import Any, Callable
 from amnesia_check.bots.worker.patching import after_import
 
 Check = Callable[..., None]  # raises if the address is refused
+# Refused in place of an address, when a PostgreSQL driver is given the scratch SQLite file.
+ANY_POSTGRES = "a PostgreSQL server"
 
 
 def postgres_addresses(given: Mapping[str, Any]) -> list[tuple[str, int]]:
@@ -31,13 +34,32 @@ def postgres_addresses(given: Mapping[str, Any]) -> list[tuple[str, int]]:
     return found
 
 
+def grpc_addresses(target: str) -> list[Any]:
+    """Where a gRPC channel would connect: (host, port), or the path of a socket."""
+    if socket_file := re.fullmatch(r"unix(?:-abstract)?:(?://)?(.*)", target):
+        return [socket_file[1]]
+    places = re.sub(r"^(dns|ipv4|ipv6):(//[^/]*/)?", "", target).split(",")
+    found = (re.fullmatch(r"(\[.*\]|[^:]*):(\d+)", place) or place for place in places)
+    return [
+        (each.strip("[]"), 443) if isinstance(each, str) else (each[1].strip("[]"), int(each[2]))
+        for each in found
+    ]
+
+
 def install(reach: Check, look_up: Check) -> None:
     def reach_postgres(parameters: Mapping[str, Any]) -> None:
         for host, port in postgres_addresses(parameters):
             reach((host, port) if port else host)
 
-    after_import("psycopg", partial(_psycopg, reach_postgres))
-    after_import("psycopg2", partial(_psycopg2, reach_postgres))
+    def no_sqlite(*args: Any, **options: Any) -> None:
+        if any(isinstance(v, str) and v.startswith("sqlite:") for v in (*args, *options.values())):
+            reach(ANY_POSTGRES)
+
+    after_import("psycopg", partial(_psycopg, reach_postgres, no_sqlite))
+    after_import("psycopg2", partial(_psycopg2, reach_postgres, no_sqlite))
+    after_import("asyncpg.connect_utils", partial(_asyncpg, no_sqlite))
+    for channels in ("grpc._channel", "grpc.aio._channel"):
+        after_import(channels, partial(_grpc, reach))
     after_import("uvloop", partial(_uvloop, reach, look_up))
     after_import("asyncio.windows_events", partial(_proactor, reach))
 
@@ -51,8 +73,9 @@ def _checked(function: Any, check: Check) -> Any:
     return checked
 
 
-def _psycopg(reach: Check, psycopg: Any) -> None:
+def _psycopg(reach: Check, no_sqlite: Check, psycopg: Any) -> None:
     def check(_class: type, conninfo: str = "", **options: Any) -> None:
+        no_sqlite(conninfo)
         given = {name: value for name, value in options.items() if value is not None}
         reach(psycopg.conninfo.conninfo_to_dict(conninfo) | given)
 
@@ -61,11 +84,45 @@ def _psycopg(reach: Check, psycopg: Any) -> None:
     psycopg.connect = psycopg.Connection.connect
 
 
-def _psycopg2(reach: Check, psycopg2: Any) -> None:
+def _psycopg2(reach: Check, no_sqlite: Check, psycopg2: Any) -> None:
     def check(dsn: str, *_args: Any, **_options: Any) -> None:
         reach(psycopg2.extensions.parse_dsn(dsn))
 
     psycopg2._connect = _checked(psycopg2._connect, check)
+    psycopg2.connect = _checked(psycopg2.connect, no_sqlite)
+
+
+def _asyncpg(no_sqlite: Check, utils: Any) -> None:
+    utils._parse_connect_arguments = _checked(utils._parse_connect_arguments, no_sqlite)
+
+
+def _grpc(reach: Check, channels: Any) -> None:
+    """A channel connects when it is first used, and libraries make some that they never use."""
+
+    def note(channel: Any, target: str, *_args: Any, **_options: Any) -> None:
+        channel._lab_target = target
+
+    def check(user: Any, *_args: Any, **_options: Any) -> None:
+        for address in grpc_addresses(user._lab_target):
+            reach(address)
+
+    def noting(make: Any) -> Any:
+        @wraps(make)
+        def make_method(channel: Any, *args: Any, **options: Any) -> Any:
+            method = make(channel, *args, **options)
+            note(method, channel._lab_target)
+            return method
+
+        return make_method
+
+    channel = channels.Channel
+    channel.__init__ = _checked(channel.__init__, note)
+    for name in ("unary_unary", "unary_stream", "stream_unary", "stream_stream"):
+        setattr(channel, name, noting(getattr(channel, name)))
+    methods = [kind for name, kind in vars(channels).items() if name.endswith("MultiCallable")]
+    for kind in (channel, *methods):
+        for name in {"__call__", "with_call", "future", "subscribe", "get_state"} & {*vars(kind)}:
+            setattr(kind, name, _checked(getattr(kind, name), check))
 
 
 def _uvloop(reach: Check, look_up: Check, uvloop: Any) -> None:

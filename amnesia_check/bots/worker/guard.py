@@ -7,13 +7,15 @@ import ipaddress
 import os
 import socket
 import sys
+import tempfile
 import traceback
 import weakref
 from contextlib import suppress
+from pathlib import Path
 from types import CoroutineType
 from typing import Any, Callable
 
-from amnesia_check.bots.worker import drivers
+from amnesia_check.bots.worker import drivers, sqlite_copies
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "::ffff:127.0.0.1")
 _MODEL_CLIENTS = {"openai", "anthropic", "groq", "ollama", "litellm", "mistralai", "cohere"}
@@ -48,10 +50,17 @@ def _is_model_client() -> bool:
     return not _MODEL_CLIENTS.isdisjoint(packages)
 
 
+def _scratch_folder() -> Path | None:
+    """The run's folder holds both of these, unless --env has moved one."""
+    folders = (Path(os.environ.get(name, "")).parent for name in ("TMPDIR", "CHECKPOINT_FILE"))
+    return next((folder for folder in folders if folder.name.startswith("amnesia-lab-")), None)
+
+
 def install(addresses: list[list[Any]], report: Callable[[dict[str, Any]], None]) -> None:
     """Refuse all but these [host, port] pairs. `report` hears of it even if the bot hides it."""
     allowed = {(_host(host), port) for host, port in addresses}
     names = {host for host, _ in allowed} | {_host(socket.gethostname())}
+    scratch = _scratch_folder()
     own_sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
     def refuse(host: str, port: Any = None) -> None:
@@ -75,12 +84,18 @@ def install(addresses: list[list[Any]], report: Callable[[dict[str, Any]], None]
                 if own.getsockname()[1] == port:
                     yield "127.0.0.1"
 
+    def is_open(socket_file: str) -> bool:
+        # An embedded server may listen in the bot's temporary folder.
+        real = Path(os.path.realpath(socket_file))
+        is_own = scratch and os.path.isabs(socket_file) and real.is_relative_to(scratch)
+        return bool(is_own) or (_host(socket_file), 0) in allowed
+
     def reach(address: Any) -> None:
         if isinstance(address, tuple):
             if (host := _host(address[0])) not in permitted(address[1]):
                 refuse(host, address[1])
-        elif address and (_host(os.fsdecode(address)), 0) not in allowed:
-            refuse(os.fsdecode(address))  # a socket file
+        elif address and not is_open(file := os.fsdecode(address)):
+            refuse(file)
 
     def audit(event: str, args: tuple[Any, ...]) -> None:
         if not event.startswith("socket."):
@@ -107,3 +122,5 @@ def install(addresses: list[list[Any]], report: Callable[[dict[str, Any]], None]
         setattr(socket.socket, method, checked_first(getattr(socket.socket, method)))
     sys.addaudithook(audit)
     drivers.install(reach, look_up)
+    files = [path for path, port in addresses if not port]
+    sqlite_copies.install(scratch or Path(tempfile.mkdtemp()), files)
