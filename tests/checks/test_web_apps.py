@@ -141,6 +141,22 @@ HISTORIES = {
     "streamlit": 'st.session_state.setdefault("history", [])',
     "chainlit": 'cl.user_session.get("history")',
 }
+STOPPING = {
+    "streamlit": {
+        "raise KeyError('SHOP_NAME')": "SHOP_NAME",
+        "import streamlit as st\nst.error('Sign in first.')\nst.stop()": "Sign in first",
+    },
+    "chainlit": {"import chainlit as cl\n@cl.on_message\nasync def f(m): {}['SHOP']": "SHOP"},
+}
+RESUMING = {
+    "": ["restart", "replicas"],
+    """@cl.on_chat_resume
+        async def resume(thread):
+            roles = {"user_message": user, "assistant_message": ai}
+            said = [roles[step["type"]](step["output"]) for step in thread["steps"][1:]]
+            cl.user_session.set("history", said)
+        """: [],
+}
 
 
 @pytest.mark.parametrize("library", SCRIPTS)
@@ -168,4 +184,12 @@ def test_the_manuals_adapter_tells_a_right_script_from_wrong_ones(write_bot, tmp
     ]:
         write_bot(SCRIPTS[library].format(history), "app.py")
         report = diagnose(adapter, python=python, only=["recall", "isolation"], timeout=180)
+        assert report.failed == failed, report
+    for script, error in STOPPING[library].items():
+        write_bot(script, "app.py")
+        with pytest.raises(LabError, match=error):
+            diagnose(adapter, python=python, only="recall", timeout=180)
+    for resume, failed in RESUMING.items() if library == "chainlit" else ():
+        write_bot(SCRIPTS[library].format(HISTORIES[library]) + resume, "app.py")
+        report = diagnose(adapter, python=python, only=["restart", "replicas"], timeout=180)
         assert report.failed == failed, report
