@@ -8,6 +8,7 @@ from amnesia_check.checks.target import find_target
 from labsupport import LabError, diagnose
 
 HOSTS = ["restart", "replicas", "concurrency"]
+NOT_ABOUT_HOSTS = ["effects", "recovery", "forget", "sequences"]
 GRAPH = """
 from dataclasses import dataclass
 from langchain_openai import ChatOpenAI
@@ -53,7 +54,7 @@ def test_a_package_under_src_runs_as_its_server_would_run_it(tmp_path):
     (package / "graph.py").write_text(loads_env + graph(), "utf-8")
     (tmp_path / ".env").write_text("SECRET=1", "utf-8")
     settings(tmp_path, {"shop-agent": "./src/shop/graph.py:graph"}, "utf-8-sig")
-    report = diagnose(tmp_path, all=True, skip=["overflow", "summary"])
+    report = diagnose(tmp_path, all=True, skip=["overflow", "summary", *NOT_ABOUT_HOSTS])
     assert report.bot == "langgraph.json:shop-agent"
     assert [name for name, status in statuses(report).items() if status != "pass"] == [
         *HOSTS,
