@@ -57,6 +57,8 @@ def paired(messages: Iterable[AnyMessage]) -> list[AnyMessage]:
         # Llama on Bedrock and older Mistral models refuse a user's text straight after a result.
         if prompt and prompt[-1].type == "tool" and message.type not in ("tool", "ai"):
             prompt.append(AIMessage(NO_REPLY))
+        if message.type == "ai" and not (message.content or _calls(message)):
+            message = message.model_copy(update={"content": NO_REPLY})  # Mistral refuses it empty
         prompt.append(message)
     turn = 0 if prompt == given else last_question(prompt)  # a repair changes what Claude signed
     return [*without_thinking(prompt[:turn]), *prompt[turn:]]

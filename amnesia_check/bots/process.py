@@ -5,7 +5,7 @@ import json
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -53,6 +53,8 @@ class BotProcess:
         self._process = self._launch(python, offline_environment() | self._descendants.badge)
         self.pid = self._process.pid
         self.refused: Refusal | None = None  # where the guard stopped the bot
+        self.on_tool_run: Callable[[dict[str, Any]], None] = lambda event: None
+        self.at_a_gate = threading.Event()  # the bot has come to a place that "arm" has named
         self._ids = itertools.count()
         self._calls: dict[int, Call] = {}
         self._sending = threading.Lock()
@@ -156,7 +158,7 @@ class BotProcess:
             for line in lines:
                 if not line.endswith(b"\n"):
                     break  # killed in mid-answer
-                if not line.startswith((b'{"id"', b'{"refused"', b'{"pid"')):
+                if not line.startswith((b'{"id"', b'{"refused"', b'{"pid"', b'{"event"')):
                     continue  # printed while the interpreter started, before the worker ran
                 message = json.loads(line)
                 if "pid" in message:
@@ -168,6 +170,9 @@ class BotProcess:
                     self._death = self.refused.message(in_lesson=True)
                     self.kill()
                     break
+                if event := message.get("event"):
+                    self.at_a_gate.set() if "held" in event else self.on_tool_run(event)
+                    continue
                 if "entered" in message:
                     self._calls[message["id"]].entered.set()
                     continue

@@ -1,4 +1,4 @@
-"""Read the options that say how to run an app: --request, --header, --context and --env."""
+"""Read the options that say how to run an app: its requests, --header, --context and --env."""
 
 import json
 import re
@@ -9,22 +9,50 @@ from amnesia_check.bots.worker.asgi import EXAMPLE
 from amnesia_check.errors import LabError
 
 Pairs = str | Iterable[str] | Mapping[str, str]
-_REQUEST = re.compile(r"\s*(GET|POST|PUT|PATCH)\s+(/\S*)\s*(.*?)\s*", re.IGNORECASE | re.DOTALL)
+_REQUEST = re.compile(
+    r"\s*(GET|POST|PUT|PATCH|DELETE)\s+(/\S*)\s*(.*?)\s*", re.IGNORECASE | re.DOTALL
+)
 
 
-def read_request(request: str | None, headers: Pairs) -> dict[str, Any] | None:
+# The option that gives a route of its own to each of the worker's acts.
+_OPTIONS = {
+    "yes": "--approve",
+    "no": "--reject",
+    "forget": "--forget",
+    "new_session": "--new-session",
+}
+
+
+def read_requests(usual: str | None, headers: Pairs, **others: str | None) -> dict[str, Any]:
+    """By act. --forget may also be a plain message, which is no request."""
     named = {
         name.lower(): value.strip() for name, value in _pairs(headers, ":", "--header").items()
     }
-    if request is None:
-        if named:
-            raise LabError("--header goes with --request, which says how to ask an ASGI app.")
-        return None
-    form = f"Write --request 'POST /chat {EXAMPLE}'."
-    if not (parts := _REQUEST.fullmatch(request)):
-        raise LabError(f"--request takes a method, a path and a body. {form}")
-    if "{text}" not in request + "".join(named.values()):
+    given = {act: text for act, text in others.items() if text is not None}
+    if not given.get("forget", "POST /").strip():
+        raise LabError("--forget takes the message that deletes a session, such as /clear.")
+    if not _REQUEST.fullmatch(given.get("forget", "")):
+        given.pop("forget", None)
+    if usual is None:
+        for option in ["--header"] * bool(named) + [_OPTIONS[act] for act in given]:
+            raise LabError(f"{option} goes with --request, which says how to ask an ASGI app.")
+        return {}
+    requests = {"": _read(usual, named, "--request", f"POST /chat {EXAMPLE}")}
+    if "{text}" not in usual + "".join(named.values()):
+        form = f"Write --request 'POST /chat {EXAMPLE}'."
         raise LabError(f"--request has no {{text}}, so the app would hear nothing. {form}")
+    if ("yes" in given) != ("no" in given):
+        raise LabError("--approve and --reject go together.")
+    for act, text in given.items():
+        example = "POST /threads" if act == "new_session" else "POST /threads/{session}/..."
+        requests[act] = _read(text, named, _OPTIONS[act], example)
+    return requests
+
+
+def _read(request: str, named: dict[str, str], option: str, example: str) -> dict[str, Any]:
+    form = f"Write {option} '{example}'."
+    if not (parts := _REQUEST.fullmatch(request)):
+        raise LabError(f"{option} takes a method, a path and a body. {form}")
     method, path, body = parts.groups()
     read: dict[str, Any] = {"method": method.upper(), "path": path, "headers": named}
     if re.match(r"[\w.-]+=", body):
@@ -32,7 +60,7 @@ def read_request(request: str | None, headers: Pairs) -> dict[str, Any] | None:
     try:
         return read | {"json": json.loads(body)} if body else read
     except ValueError as error:
-        raise LabError(f"--request: its body is not JSON ({error}). {form}") from None
+        raise LabError(f"{option}: its body is not JSON ({error}). {form}") from None
 
 
 def read_context(context: str | Mapping[str, Any] | None) -> dict[str, Any]:

@@ -56,6 +56,11 @@ LESSONS = {
         "A history that is never shortened ends in a refusal of every turn. A summary cures that "
         "only if the summariser reads all that is removed, with the summary before it.",
     ),
+    "16_lost_in_the_handoff": (
+        "Lost in the handoff",
+        "A specialist starts with what it is passed, even on its supervisor's thread. Pass it the "
+        "history, with each call paired and within a budget.",
+    ),
 }
 
 

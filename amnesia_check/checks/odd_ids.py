@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from amnesia_check.checks.scenario import HAS_USERS, KEEPS_SESSIONS_APART, Scenario
-from amnesia_check.engine.steps import Ask, Overlap, Step, Tell
+from amnesia_check.engine.script import SAME_WORDS
+from amnesia_check.engine.steps import Ask, Overlap, Say, Step, Tell
 from amnesia_check.engine.tool_turns import PlantThroughTools
 
 _SAME_KEY = "different session ids become the same key in the store: they are "
@@ -22,6 +23,11 @@ UNRELATED = _sessions(
     "one history, or one search without a filter, serves every session",
     [Tell(), Ask(session="{ben}"), Ask()],
     may_raise=False,
+)
+THE_SAME_WORDS = _sessions(
+    "the same words after different facts",
+    "replies or messages are found by their text, whoever said it",
+    [Tell(), Say(SAME_WORDS), Tell(session="{ben}"), Say(SAME_WORDS, session="{ben}")],
 )
 THROUGH_TOOLS = _sessions(
     "facts that were given to tools",
@@ -100,4 +106,15 @@ JOINED_IDS = _users(
     "the history's key joins the two ids with nothing between them",
     [("{tag}1", "{one}"), ("{tag}", "1{one}")],
     KEEPS_SESSIONS_APART,
+)
+ROUND_A_SEPARATOR = Scenario(
+    [
+        Tell(user=user, session=session)
+        for sign in ":/-_.|#"
+        for user, session in ((f"{{tag}}{sign}b", "{one}"), ("{tag}", f"b{sign}{{one}}"))
+    ],
+    "Two users talked to the bot, with ids such as a:b and c for one, and a and b:c for the other.",
+    "the history's key joins the two ids with a separator that an id may hold",
+    KEEPS_SESSIONS_APART,
+    may_raise=True,
 )

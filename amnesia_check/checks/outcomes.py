@@ -3,15 +3,15 @@
 import shlex
 
 from amnesia_check.checks import odd_ids
-from amnesia_check.checks.scenario import HOSTED, KEEPS_SESSIONS_APART, TAKES_A_USER
+from amnesia_check.checks.scenario import HOSTED, KEEPS_SESSIONS_APART, MAKES_IDS, TAKES_A_USER
 from amnesia_check.checks.verdict import Run, Verdict, passed, skipped, unknown
 from amnesia_check.engine.long_turns import holds_every_turn, is_stuck, met_outage, said_tokens
 from amnesia_check.engine.script import tags_of, talks_in
 from amnesia_check.engine.summaries import summary_calls
-from amnesia_check.engine.tool_turns import calls_made, results
+from amnesia_check.engine.tool_turns import calls_made, results, runs_in
 from amnesia_check.rules.keeping import word_for_word
 from amnesia_check.rules.summaries import has_summarised, outlives_a_restart
-from amnesia_check.rules.tools import results_to_keep
+from amnesia_check.rules.tools import results_to_keep, tool_error
 
 TOO_FEW_TURNS = unknown("The bot keeps too few turns to show a lost one.")
 
@@ -19,7 +19,9 @@ TOO_FEW_TURNS = unknown("The bot keeps too few turns to show a lost one.")
 def isolation(run: Run) -> Verdict:
     similar = [turn for each in odd_ids.SIMILAR_IDS for turn in run.plays[each].turns]
     evidence = "No prompt held another session's text, even with similar ids."
-    if refused := {turn.session for turn in similar if turn.error}:
+    if MAKES_IDS in run.traits:
+        evidence = "No prompt held another session's text. The app made the ids."
+    elif refused := {turn.session for turn in similar if turn.error}:
         evidence = (
             f"No prompt held another session's text. The bot raised on {len(refused)} of "
             f"{len({turn.session for turn in similar})} similar ids, so those were not tried."
@@ -53,11 +55,11 @@ def _unless_a_tool_leaks(run: Run, verdict: Verdict) -> Verdict:
     if not run.unnamed_tools:
         return verdict
     doubt = f"But a tool may hold memory, and these never ran: {', '.join(run.unnamed_tools)}."
-    advice, holds = _name_the_tools(run), verdict.status == "pass"
+    advice, holds = name_the_tools(run), verdict.status == "pass"
     return unknown(f"{verdict.evidence} {doubt}", advice=advice, holds_in_part=holds)
 
 
-def _name_the_tools(run: Run) -> str:
+def name_the_tools(run: Run) -> str:
     options = " ".join(f"--tool {shlex.quote(name)}" for name in run.unnamed_tools)
     return f"A tool that you name really runs. If that is safe, give {options}."
 
@@ -106,14 +108,39 @@ def text(run: Run) -> Verdict:
     return passed("Odd characters in a question and a reply reached the next prompt whole.")
 
 
+def without_tools(run: Run) -> Verdict:
+    if not run.unnamed_tools:
+        return skipped("The bot offers the model no tool that runs code.")
+    return unknown("The bot has tools, and none was called.", advice=name_the_tools(run))
+
+
+def why_it_never_worked(name: str, run: Run) -> Verdict:
+    if error := _first_error(run, name):
+        return unknown(f"{name} never did its work. {error}", advice="--tool takes arguments.")
+    if name not in run.options.watched:
+        return unknown(
+            f"The runs of {name} cannot be counted. That takes a LangChain tool, or a function of "
+            "that name in the bot's own files, which runs only when the model calls it."
+        )
+    return unknown(
+        f"The model called {name}, and it never ran, even after a yes.",
+        advice="If it waits for an approval on another route, give --approve and --reject, or "
+        "diagnose a function that answers it.",
+    )
+
+
+def _first_error(run: Run, name: str) -> str:
+    return next(filter(None, (tool_error(t) for t in run.turns if t.tools[:1] == (name,))), "")
+
+
 def tools(run: Run) -> Verdict:
     if not run.options.tools:
-        if not run.unnamed_tools:
-            return skipped("The bot offers the model no tool that runs code.")
-        return unknown("The bot has tools, and none was called.", advice=_name_the_tools(run))
+        return without_tools(run)
     talk = run.turns
     if not (used := [turn for turn in talk if turn.tools and calls_made(turn)]):
         return unknown("The bot did not offer the named tools again, so none was called.")
+    for name in (n for n in run.options.tools if n in run.options.watched and not runs_in(talk, n)):
+        return why_it_never_worked(name, run)
     if not talk[-1].calls:
         return unknown(
             f"After a call of {used[-1].tools[0]} the bot waited, and neither text, no nor yes "
@@ -126,6 +153,7 @@ def tools(run: Run) -> Verdict:
         for how in ("raised", "paused")
         if how in ends
     ]
+    evidence += filter(None, (_first_error(run, name) for name in run.options.tools))
     # A graph may end at its tool, and show the result only in the next turn.
     if any(results_to_keep(talk)) or any(any(results(t, talk)) for t in used if not t.error):
         return passed(" ".join([*evidence, "A result reached the next turn's prompt."]))
@@ -143,7 +171,8 @@ def stop(run: Run) -> Verdict:
 
 
 def overflow(run: Run) -> Verdict:
-    talk, context = run.turns[:-2], f"{run.options.context_tokens:,} tokens"
+    talk = [turn for turn in run.turns if not turn.tools][:-2]
+    context = f"{run.options.context_tokens:,} tokens"
     if holds_every_turn(talk):
         return unknown(
             f"The bot takes only short turns, and {len(talk)} of them did not fill {context}. Its "
@@ -161,7 +190,7 @@ def overflow(run: Run) -> Verdict:
 def summary(run: Run) -> Verdict:
     talk = talks_in(run.turns)[0]
     if not has_summarised(talk):
-        if summary_calls(talk):
+        if any(call.is_summary for call in summary_calls(talk)):
             return skipped("The bot asks for summaries, but no turn ever left its prompt.")
         if is_stuck(talk[-1]) and not any(call.refusal for call in talk[-1].calls):
             return unknown("The bot stopped answering before it asked for any summary.")

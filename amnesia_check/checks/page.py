@@ -65,8 +65,9 @@ def write(report: Report, pictures: dict[str, str], file: Location) -> None:
         f"<title>{escape(report.bot)}</title><h1>Does {escape(report.bot)} remember?</h1>",
     ]
     parts += [f"<p>{_METHOD}</p>", report._html(lambda lesson: f"#{lesson}")]
-    for check in (check for check in failures if check.name in pictures):
-        parts += [f"<h2>✗ {check.name}</h2><p>{escape(check.evidence)}</p>", pictures[check.name]]
+    for check, _, details in report._shown():
+        if details and check.name in pictures:
+            parts += [f"<h2>✗ {check.name}</h2>", pictures[check.name]]
     parts += ["<h2>The lessons</h2>"] * bool(failures)
     for name in dict.fromkeys(check.lesson for check in failures):
         title, gist = LESSONS[name]

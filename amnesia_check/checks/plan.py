@@ -10,8 +10,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from amnesia_check.bots.addresses import addresses_in
-from amnesia_check.checks.table import EVERY_CHECK
+from amnesia_check.checks.table import EVERY_CHECK, SEQUENCES
 from amnesia_check.engine.named_tools import NamedTools
+from amnesia_check.engine.steps import Step
 from amnesia_check.errors import LabError
 
 TURNS = 30
@@ -38,7 +39,11 @@ class Plan:
     context_tokens: int = CONTEXT_TOKENS
     hosted: bool = False
     context: Mapping[str, Any] = field(default_factory=dict)
-    request: Mapping[str, Any] | None = None
+    requests: Mapping[str, Any] = field(default_factory=dict)  # to an app, by the worker's `act`
+    forget: str = ""  # the message that deletes a session, or the request as it was written
+    explore: float = 0
+    seed: int = 0
+    replay: Sequence[Sequence[Step]] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     path: Sequence[Path] = ()  # for a lesson's bot, in place of the folders of a project
     further_processes: int = 0  # that the caller will need after the checks
@@ -54,6 +59,14 @@ class Plan:
                 f"--context-tokens takes a number from {LEAST_CONTEXT} to {MOST_CONTEXT}, not "
                 f"{self.context_tokens!r}."
             )
+        if not 0 <= self.explore <= 86_400:
+            raise LabError(f"--explore takes seconds, up to a day, not {self.explore}.")
+        if not isinstance(self.seed, int):
+            raise LabError(f"--seed takes a whole number, not {self.seed!r}.")
+        if (self.explore or self.seed or self.replay) and SEQUENCES not in self.checks:
+            raise LabError("--explore, --seed and --replay are for `sequences`, which is left out.")
+        if self.replay and (self.explore or self.checks != (SEQUENCES,)):
+            raise LabError("--replay plays its file alone. Leave out --only and --explore.")
         if self.cwd and not os.path.isdir(os.path.expanduser(self.cwd)):
             raise LabError(f"--cwd: no such folder: {self.cwd}")
 

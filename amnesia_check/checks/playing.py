@@ -1,16 +1,18 @@
 """Play the checks' scenarios, and let each check's rules read them."""
 
 from collections.abc import Callable, Collection, Generator, Iterator
-from dataclasses import replace
+from itertools import chain
 
+from amnesia_check.checks import sequences
+from amnesia_check.checks.judging import judge
 from amnesia_check.checks.scenario import HOSTED, Scenario
-from amnesia_check.checks.table import TABLE, Row, to_play
+from amnesia_check.checks.table import SEQUENCES, TABLE, Row, to_play
 from amnesia_check.checks.trial import Trial
 from amnesia_check.checks.verdict import Run
 from amnesia_check.checks.weighing import verdict_on
 from amnesia_check.engine.play import Play
-from amnesia_check.engine.steps import Restart, calm
-from amnesia_check.rules.fault import Fault, crash
+from amnesia_check.engine.steps import Restart
+from amnesia_check.rules.fault import Fault
 
 
 class Checks:
@@ -24,12 +26,18 @@ class Checks:
 
     def play(self, on_start: Callable[[str], object]) -> Iterator[str]:
         """Yields each check's name as it ends. Checks that restart the bot share the restart."""
-        waiting = [n for n in to_play(self._trial.plan.checks) if n not in self._leaving_out]
+        plan = self._trial.plan
+        names = ["recall", SEQUENCES] if plan.replay else to_play(plan.checks)
+        waiting = [name for name in names if name not in self._leaving_out]
         while waiting:
             name = waiting.pop(0)
             if self.runs and not (TABLE[name].is_about_leaks or self._has_passed("recall")):
                 continue
             on_start(name)
+            if name == SEQUENCES:
+                self.runs[name] = sequences.run(self._trial, self.runs, on_start)
+                yield name
+                continue
             under_way = {name: self._check(name)}
             if not _advance(under_way[name]):
                 yield name
@@ -49,15 +57,16 @@ class Checks:
 
     def _check(self, name: str) -> Iterator[None]:
         row = TABLE[name]
-        run = Run(self._player.options, self._trial.traits)
-        for scenario in filter(self._applies, row.scenarios):
+        run = Run(self._player.options, self._trial.traits, self._has_passed, self.runs)
+        for scenario in filter(self._applies, chain(row.scenarios, row.more(run))):
             if faults := (yield from self._scenario(row, run, scenario)):
                 for narrower in scenario.narrower if faults[0].name != "crash" else ():
                     if closer := (yield from self._scenario(row, run, narrower)):
                         scenario, faults = narrower, closer
                         break
-                run.faults = [(scenario, fault) for fault in faults]
-                break
+                run.faults += [(scenario, fault) for fault in faults]
+                if scenario in row.scenarios or run.plays[scenario].hang:
+                    break
         self.runs[name] = run
 
     def _applies(self, scenario: Scenario) -> bool:
@@ -74,32 +83,12 @@ class Checks:
         self, row: Row, run: Run, scenario: Scenario
     ) -> Generator[None, None, list[Fault]]:
         play = self._shared.pop(scenario.shares, None) or Play()
-        yield from self._player.until_restarts(scenario.steps, play, scenario.may_raise)
-        # A later check may go on with this conversation.
-        run.plays[scenario] = replace(play, turns=list(play.turns))
+        judged = yield from judge(self._player, row.rules, scenario, play)
+        run.plays[scenario] = judged.play
+        run.excused |= judged.excused
         if scenario.shares and not any(t.fails_on or t.restarts for t in play.turns):
             self._shared[scenario.shares] = play
-        faults = self._faults(row, play)
-        steps = play.steps[: max((f.turn.step + 1 for f in faults if f.lacks), default=0)]
-        if (control := list(map(calm, steps))) == steps:
-            return faults
-        anyway = self._faults(row, self._player.play(control))
-        if crashes := [fault for fault in anyway if fault.name == "crash"]:
-            return crashes
-        by_design = {(fault.turn.step, fault.lacks) for fault in anyway if fault.lacks}
-        run.excused |= {f.lacks for f in faults if (f.turn.step, f.lacks) in by_design}
-        return [fault for fault in faults if (fault.turn.step, fault.lacks) not in by_design]
-
-    def _faults(self, row: Row, play: Play) -> list[Fault]:
-        faults = [fault for rule in row.rules for fault in rule(play.turns)]
-        if any(fault.turn.error for fault in faults):
-            return faults  # a rule has explained the error
-        if play.hang:
-            raise play.hang
-        if play.crash:
-            overlapped = any(turn.beside for turn in play.turns)
-            return [*faults, crash(self._trial.turns[-1], play.crash, overlapped)]
-        return faults
+        return judged.faults
 
 
 def _advance(check: Iterator[None]) -> bool:

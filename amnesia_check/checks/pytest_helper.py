@@ -9,7 +9,7 @@ import pytest
 from amnesia_check.checks.plan import Location
 from amnesia_check.checks.report import NothingJudged, Report
 from amnesia_check.checks.run import diagnose
-from amnesia_check.checks.table import select
+from amnesia_check.checks.table import SEQUENCES, select
 from amnesia_check.errors import LabError
 
 
@@ -22,7 +22,7 @@ def memory_tests(
     **options: Any,
 ) -> Callable[[str], None]:
     """One test a check: `test_memory = memory_tests("bot.py")`. Options as for `diagnose`."""
-    names = select(only, skip)
+    names = select(only or [SEQUENCES] * bool(options.get("replay")), skip)
 
     @cache
     def outcome() -> Report | LabError:
@@ -42,7 +42,7 @@ def memory_tests(
         if result.status in ("skip", "unknown"):
             pytest.skip(result.evidence)
         if result.status == "fail":
-            message = f"{result.evidence}\nCause: {result.cause}\nLesson: {result.lesson}"
-            pytest.fail(message, pytrace=False)
+            details = [f"{label.title()}: {text}" for label, text in result.details().items()]
+            pytest.fail("\n".join([*result.lines(), *details]), pytrace=False)
 
     return test_memory

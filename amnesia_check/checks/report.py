@@ -3,17 +3,20 @@
 import json
 import os
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from html import escape
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
-from amnesia_check.checks.table import TABLE
+from amnesia_check.checks.table import SEQUENCES, TABLE
+from amnesia_check.engine.story import numbered
 from amnesia_check.errors import LabError
 from amnesia_check.markup import as_text
 
 JSON_VERSION = 1
+INDENT = 19
 # For each status: its sign, its colour, and its word in the last line.
 _LOOKS = {
     "fail": ("✗", "#e5484d", "failed"),
@@ -31,6 +34,35 @@ class Check:
     cause: str
     lesson: str
     faults: tuple[str, ...] = ()  # the name of each that a failed check found
+    where: str = ""  # FILE:LINE
+    fix: str = ""
+    scenario: dict[str, Any] | None = None
+
+    def lines(self) -> list[str]:
+        """The evidence, with each step of its story on a line."""
+        story = numbered(self.scenario)
+        return [*story, self.evidence.removeprefix(" ".join(story)).strip()]
+
+    def details(self) -> dict[str, str]:
+        if self.status != "fail":
+            return {}
+        parts = {"also": ", ".join(self.faults[1:]), "cause": self.cause, "where": self.where}
+        parts |= {"fix": self.fix, "lesson": self.lesson}
+        if self.name == SEQUENCES and self.scenario:
+            parts["replay"] = json.dumps({key: self.scenario[key] for key in ("version", "steps")})
+        return {label: text for label, text in parts.items() if text}
+
+
+def _wrapped(*paragraphs: str) -> list[str]:
+    return [line for text in paragraphs for line in textwrap.wrap(text, 100 - INDENT)]
+
+
+def _prose_and_code(label: str, text: str) -> tuple[str, str]:
+    """Code is for copying, so it is never wrapped."""
+    if label == "replay":
+        return "Save this as a file, and give that as --replay FILE.", text
+    prose, _, code = text.partition("\n")
+    return prose, code
 
 
 def _notebook_of(lesson: str) -> str:
@@ -88,17 +120,26 @@ class Report:
         counts = [f"{statuses.count(key)} {_LOOKS[key][2]}" for key in _LOOKS if key in statuses]
         return f"{self.bot}: {', '.join(counts)}"
 
+    def _shown(self) -> Iterator[tuple[Check, list[str], dict[str, str]]]:
+        """An error that ends several checks is told once."""
+        first: dict[tuple[str, str], str] = {}
+        for check in self.checks:
+            earlier = first.setdefault((check.lines()[-1], check.cause), check.name)
+            if earlier != check.name and check.faults[:1] and check.faults[0].startswith("crash"):
+                yield check, [f"The same error as in {earlier}."], {}
+            else:
+                yield check, check.lines(), check.details()
+
     def __repr__(self) -> str:
         lines = []
-        for check in self.checks:
+        for check, evidence, details in self._shown():
             status = "FAIL" if check.status == "fail" else check.status
-            parts = {f"{status}  {check.name} ": check.evidence}
-            if check.status == "fail":
-                parts |= {"        cause": check.cause, "        lesson": check.lesson}
-            for label, text in parts.items():
-                lines += textwrap.wrap(
-                    text, 100, initial_indent=label.ljust(19), subsequent_indent=" " * 19
-                )
+            parts = {f"{status}  {check.name} ": _wrapped(*evidence)}
+            for label, text in details.items():
+                prose, code = _prose_and_code(label, text)
+                parts[f"        {label}"] = [*_wrapped(prose), *code.splitlines()]
+            for label, texts in parts.items():
+                lines += [label.ljust(INDENT) + texts[0], *(" " * INDENT + t for t in texts[1:])]
         return "\n".join([*lines, "", self._headline(), *textwrap.wrap(self._ending(), 100)])
 
     def _repr_html_(self) -> str:
@@ -106,20 +147,21 @@ class Report:
 
     def _html(self, address_of: Callable[[str], str]) -> str:
         rows = []
-        for check in self.checks:
+        for check, evidence, details in self._shown():
             sign, colour, _ = _LOOKS[check.status]
-            text = escape(check.evidence)
-            if check.status == "fail":
-                text += f"<br><b>Cause:</b> {escape(check.cause)}"
-                lesson, address = escape(check.lesson), escape(address_of(check.lesson))
-                link = f'<a href="{address}">{lesson}</a>' if address else lesson
-                text += f"<br><b>Lesson:</b> {link}"
+            text = "<br>".join(map(escape, evidence))
+            for label, detail in details.items():
+                prose, code = map(escape, _prose_and_code(label, detail))
+                if label == "lesson" and (address := escape(address_of(check.lesson))):
+                    prose = f'<a href="{address}">{prose}</a>'
+                text += f"<div><b>{label.title()}:</b> {prose}</div>"
+                text += f'<pre style="margin:2px 0;white-space:pre-wrap">{code}</pre>' * bool(code)
             rows.append(
-                f'<div style="display:flex;gap:1em;margin:3px 0;padding:4px 10px;'
+                f'<div style="display:flex;flex-wrap:wrap;gap:0 1em;margin:3px 0;padding:4px 10px;'
                 f'border-left:4px solid {colour};background:{colour}18">'
-                f'<span style="flex:0 0 5.5em">{sign} {check.status}</span>'
+                f'<span style="flex:0 0 6em">{sign} {check.status}</span>'
                 f'<b style="flex:0 0 7em">{check.name}</b>'
-                f'<span style="overflow-wrap:anywhere">{text}</span></div>'
+                f'<div style="flex:1 1 22em;min-width:0">{text}</div></div>'
             )
         heading = f"<b>{escape(self._headline())}</b>"
         body = f"{heading}{''.join(rows)}{escape(self._ending())}"

@@ -2,19 +2,23 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 from amnesia_check.checks import page
-from amnesia_check.checks.app_options import Pairs, read_context, read_env, read_request
+from amnesia_check.checks.app_options import Pairs, read_context, read_env, read_requests
 from amnesia_check.checks.lessons import lesson_name
 from amnesia_check.checks.plan import CONTEXT_TOKENS, TIMEOUT, TURNS, Location, Plan
 from amnesia_check.checks.playing import Checks
+from amnesia_check.checks.pointers import Pointers
+from amnesia_check.checks.replay_file import read_replay
 from amnesia_check.checks.report import Check, NothingJudged, Report
-from amnesia_check.checks.table import TABLE, select
+from amnesia_check.checks.table import SEQUENCES, TABLE, select
 from amnesia_check.checks.trial import Trial, open_trial
 from amnesia_check.checks.verdict import Verdict, skipped
 from amnesia_check.checks.weighing import blame, verdict_on
 from amnesia_check.engine.named_tools import NamedTools, read_tools
+from amnesia_check.errors import printable
 
 Progress = Callable[[str], object]
 
@@ -43,6 +47,13 @@ def diagnose(
     request: str | None = None,
     header: Pairs = (),
     env: Pairs = (),
+    new_session: str | None = None,
+    approve: str | None = None,
+    reject: str | None = None,
+    forget: str | None = None,
+    explore: float = 0,
+    seed: int = 0,
+    replay: Location | None = None,
     html: Location | None = None,
     _progress: Progress = _silent,
 ) -> Report:
@@ -51,9 +62,10 @@ def diagnose(
     The options are those of `labsupport diagnose`. Raises LabError when there is no verdict.
     `all` changes nothing, since every check runs unless `only` or `skip` says otherwise.
     """
+    tools, acts = read_tools(tool), {"yes": approve, "no": reject, "forget": forget}
     plan = Plan(
         bot,
-        checks=select(only, skip),
+        checks=select(only or [SEQUENCES] * bool(replay), skip),
         turns=turns,
         timeout=timeout,
         python=python,
@@ -61,11 +73,15 @@ def diagnose(
         redis_url=redis_url,
         database_url=database_url,
         allow=allow,
-        tools=read_tools(tool),
+        tools=tools,
         context_tokens=context_tokens,
         hosted=hosted,
         context=read_context(context),
-        request=read_request(request, header),
+        requests=read_requests(request, header, new_session=new_session, **acts),
+        forget=forget or "",
+        explore=explore,
+        seed=seed,
+        replay=read_replay(replay, tools) if replay else (),
         env=read_env(env),
     )
     if html:
@@ -86,19 +102,28 @@ def run_checks(
     pictures: dict[str, str] | None = None,
 ) -> Report:
     """`pictures` is filled with the panes of each failure."""
-    for _ in checks.play(progress):
+
+    def on_start(step: str) -> None:
+        turns = count(1)
+        trial.player.on_turn = lambda: progress(f"{step}, turn {next(turns)}")
+        progress(step)
+
+    for _ in checks.play(on_start):
         # This is done at once, since a later check kills the process that may be the only store.
         if pictures is not None:
             for name, verdict in _verdicts(trial, checks).items():
                 if verdict.turn and name in trial.plan.checks and name not in pictures:
                     pictures[name] = page.panes(trial, verdict.turn)
     verdicts, wanted = _verdicts(trial, checks), trial.plan.checks
-    rows = []
+    rows, pointers = [], Pointers(trial.files if not trial.plan.is_exercise else ())
     for name in wanted:
         verdict = verdicts.get(name) or _without_recall(verdicts["recall"], "recall" in wanted)
         evidence = f"{verdict.evidence} {verdict.advice * (not trial.plan.is_exercise)}".strip()
         lesson = lesson_name(verdict.lesson or TABLE[name].lesson)
-        rows.append(Check(name, verdict.status, evidence, verdict.cause, lesson, verdict.faults))
+        where, fix = pointers.for_fault(name, verdict.faults[0]) if verdict.faults else ("", "")
+        evidence, cause, where = map(printable, (evidence, verdict.cause, where))
+        found = verdict.faults, where, fix, verdict.scenario
+        rows.append(Check(name, verdict.status, evidence, cause, lesson, *found))
     report = Report(trial.target.label, tuple(rows), trial.uncalled_tools)
     if not (report.is_judged or any(verdicts[n].holds_in_part for n in wanted if n in verdicts)):
         raise NothingJudged(report)
@@ -115,8 +140,6 @@ def _verdicts(trial: Trial, checks: Checks) -> dict[str, Verdict]:
 
 
 def _without_recall(recall: Verdict, is_reported: bool) -> Verdict:
-    if recall.status == "unknown":
-        return recall
     if is_reported:
         return skipped("It means nothing until recall passes.")
     # A bot with no memory must not get a clean report.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from amnesia_check.checks import odd_ids, outcomes
+from amnesia_check.checks import effects, forgetting, odd_ids, outcomes, recovery
 from amnesia_check.checks.odd_text import ODD_TEXT
 from amnesia_check.checks.scenario import HOSTED, Scenario
 from amnesia_check.checks.verdict import Run, Verdict
@@ -12,27 +12,59 @@ from amnesia_check.engine.long_turns import (
     OutgrowContext,
     UntilNextSummary,
     UntilSummary,
+    UntilSummaryOfLongTurns,
 )
-from amnesia_check.engine.steps import Ask, Overlap, Restart, SmallTalk, Step, Stop, TalkOn, Tell
-from amnesia_check.engine.tool_turns import MixToolTurns
+from amnesia_check.engine.script import SAME_WORDS
+from amnesia_check.engine.steps import (
+    Ask,
+    Overlap,
+    Restart,
+    Say,
+    SmallTalk,
+    Step,
+    Stop,
+    TalkOn,
+    Tell,
+)
+from amnesia_check.engine.tool_turns import MixToolTurns, UseEachTool
 from amnesia_check.errors import LabError
 from amnesia_check.rules.answering import still_answers
 from amnesia_check.rules.doubles import nothing_doubles
+from amnesia_check.rules.effects import calls_run_once, only_a_yes_runs_it
 from amnesia_check.rules.fault import Rule
+from amnesia_check.rules.forgetting import deleted_text_stays_gone
 from amnesia_check.rules.keeping import (
     facts_are_kept,
     history_moves_on,
     overlapping_turns_are_whole,
 )
 from amnesia_check.rules.leaks import nothing_crosses
+from amnesia_check.rules.providers import prompts_are_accepted, prompts_fit
 from amnesia_check.rules.reading import LENGTH
+from amnesia_check.rules.replies import (
+    only_the_model_speaks_for_it,
+    questions_are_sent,
+    repeated_words_are_kept,
+    replies_are_fresh,
+)
 from amnesia_check.rules.structure import history_is_well_formed
 from amnesia_check.rules.summaries import summary_is_carried, turns_are_read_before_they_go
 from amnesia_check.rules.text import words_stay_whole
-from amnesia_check.rules.tools import calls_have_results, results_are_kept
+from amnesia_check.rules.tools import calls_have_results, results_are_kept, specialists_are_told
 
+_WELL_FORMED = (
+    history_is_well_formed,
+    calls_have_results,
+    prompts_are_accepted,
+    questions_are_sent,
+    replies_are_fresh,
+    repeated_words_are_kept,
+    only_the_model_speaks_for_it,
+)
 # These read every conversation of a run, whichever check held it.
-EVERYWHERE = (nothing_crosses, nothing_doubles, history_is_well_formed, calls_have_results)
+EVERYWHERE = (nothing_crosses, nothing_doubles, *_WELL_FORMED, prompts_fit)
+SEQUENCES = "sequences"
+_ONCE = (calls_run_once, only_a_yes_runs_it)
 USUAL = (still_answers, facts_are_kept)
 
 
@@ -42,11 +74,14 @@ class Row:
     scenarios: Sequence[Scenario]  # played in order, until one has a fault
     outcome: str | Callable[[Run], Verdict]  # what to say when no rule was broken
     rules: Sequence[Rule] = USUAL
+    # Scenarios that depend on what the bot has done so far. All are played, whatever they find.
+    more: Callable[[Run], Iterable[Scenario]] = lambda run: ()
+    needs: Sequence[str] = ()  # the checks whose verdicts those ask for
 
     @property
     def is_about_leaks(self) -> bool:
         """Such a check runs even without recall, and is blamed for no other kind of fault."""
-        return nothing_crosses in self.rules
+        return list(self.rules) == [nothing_crosses]
 
 
 def _race(replica: str, where: str, needs: str = "") -> Scenario:
@@ -57,7 +92,14 @@ def _race(replica: str, where: str, needs: str = "") -> Scenario:
 
 _ASK_BOTH = Ask(("locker", "ticket"))
 _SMALL_TALK = Scenario([TalkOn(LENGTH - 1)], shares="small talk")
-_SUMMARIES: list[Step] = [UntilSummary(), UntilNextSummary(), Ask(), FailSummary(), Ask()]
+_SUMMARIES: list[Step] = [
+    UntilSummary(),
+    UntilNextSummary(),
+    Ask(),
+    UntilSummaryOfLongTurns(),
+    FailSummary(),
+    Ask(),
+]
 # Ben's short history shows whether the bot keeps anything through a restart.
 _RESTART: list[Step] = [Tell(session="{ben}"), Restart(), Ask(session="{ben}"), Ask()]
 
@@ -70,7 +112,13 @@ TABLE = {
     ),
     "isolation": Row(
         "07",
-        [odd_ids.UNRELATED, odd_ids.THROUGH_TOOLS, *odd_ids.SIMILAR_IDS, odd_ids.OVERLAPPING],
+        [
+            odd_ids.UNRELATED,
+            odd_ids.THE_SAME_WORDS,
+            odd_ids.THROUGH_TOOLS,
+            *odd_ids.SIMILAR_IDS,
+            odd_ids.OVERLAPPING,
+        ],
         outcomes.isolation,
         [nothing_crosses],
     ),
@@ -115,16 +163,16 @@ TABLE = {
     ),
     "structure": Row(
         "05",
-        [_SMALL_TALK],
+        [_SMALL_TALK, Scenario([Say(SAME_WORDS), Say(SAME_WORDS), SmallTalk()])],
         "No repr, missing reply, wrong order or stray tool result was seen.",
-        [history_is_well_formed, calls_have_results],
+        _WELL_FORMED,
     ),
     "text": Row("05", [ODD_TEXT], outcomes.text, [*USUAL, words_stay_whole]),
     "tools": Row(
         "13",
         [Scenario([MixToolTurns()])],
         outcomes.tools,
-        [calls_have_results, *USUAL, results_are_kept],
+        [calls_have_results, *USUAL, results_are_kept, specialists_are_told],
     ),
     "stop": Row(
         "14",
@@ -138,8 +186,14 @@ TABLE = {
     ),
     "overflow": Row(
         "15",
-        [Scenario([OutgrowContext(), Tell("ticket"), Ask(("ticket",))], shares="long turns")],
+        [
+            Scenario(
+                [OutgrowContext(), Tell("ticket"), Ask(("ticket",)), UseEachTool()],
+                shares="long turns",
+            )
+        ],
         outcomes.overflow,
+        [*USUAL, prompts_fit],
     ),
     "summary": Row(
         "15",
@@ -152,9 +206,33 @@ TABLE = {
     ),
     "users": Row(
         "07",
-        [odd_ids.USERS_APART, odd_ids.USERS_ALIKE, odd_ids.SAME_SESSION, odd_ids.JOINED_IDS],
+        [
+            odd_ids.USERS_APART,
+            odd_ids.USERS_ALIKE,
+            odd_ids.SAME_SESSION,
+            odd_ids.JOINED_IDS,
+            odd_ids.ROUND_A_SEPARATOR,
+        ],
         outcomes.users,
         [nothing_crosses],
+    ),
+    "effects": Row("13", [], effects.outcome, _ONCE, effects.scenarios, ["restart", "replicas"]),
+    "recovery": Row(
+        "08", [], recovery.outcome, USUAL, recovery.scenarios, ["restart", "tools", "summary"]
+    ),
+    "forget": Row(
+        "07",
+        [],
+        forgetting.outcome,
+        [deleted_text_stays_gone, *USUAL],
+        forgetting.scenarios,
+        ["restart", "replicas", "summary"],
+    ),
+    SEQUENCES: Row(
+        "08",
+        [],
+        "",
+        [*_ONCE, *EVERYWHERE, *USUAL, overlapping_turns_are_whole, deleted_text_stays_gone],
     ),
 }
 EVERY_CHECK = tuple(TABLE)
@@ -179,14 +257,18 @@ def select(only: Iterable[str] = (), skip: Iterable[str] = ()) -> tuple[str, ...
     return chosen
 
 
-def to_play(chosen: Iterable[str]) -> list[str]:
-    """These checks and those that they need, in the order of play."""
+def to_play(chosen: Sequence[str]) -> list[str]:
+    """These checks and those that they need, in the order of play.
+
+    `sequences` draws on the others that were chosen, and alone on all.
+    """
     needed = {"recall"}.union(
-        *([name, *(s.needs for s in TABLE[name].scenarios)] for name in chosen)
+        *([name, *TABLE[name].needs, *(s.needs for s in TABLE[name].scenarios)] for name in chosen),
+        TABLE if list(chosen) == [SEQUENCES] else (),
     )
     return [name for name in dict.fromkeys([*FIRST, *TABLE]) if name in needed]
 
 
 def processes_needed(only: Iterable[str]) -> int:
-    scenarios = (each for name in select(only) for each in TABLE[name].scenarios)
+    scenarios = (each for name in to_play(select(only)) for each in TABLE[name].scenarios)
     return 1 + len(set().union(*(each.further_processes for each in scenarios)))

@@ -8,10 +8,19 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from amnesia_check.bots import BotError, BotProcess, BotRaised, BotTimeout, Spares, library_imports
+from amnesia_check.bots.addresses import addresses_in, wants_postgres
 from amnesia_check.checks.plan import Plan, address_of
-from amnesia_check.checks.scenario import HAS_USERS, HOSTED, KEEPS_SESSIONS_APART, TAKES_A_USER
+from amnesia_check.checks.scenario import (
+    FORGETS,
+    HAS_USERS,
+    HOSTED,
+    KEEPS_SESSIONS_APART,
+    MAKES_IDS,
+    TAKES_A_USER,
+)
 from amnesia_check.checks.table import processes_needed
 from amnesia_check.checks.target import find_target
 from amnesia_check.engine.conversation import Engine
@@ -19,6 +28,7 @@ from amnesia_check.engine.marking_model import MarkingModel
 from amnesia_check.engine.player import Player
 from amnesia_check.engine.script import Script, TaggedTurn, forget_prompts
 from amnesia_check.engine.steps import Options
+from amnesia_check.environment import dummy_key_advice
 from amnesia_check.errors import LabError
 from amnesia_check.model import Tool
 from amnesia_check.signals import unwinding_on_termination
@@ -32,8 +42,22 @@ def open_trial(
 
     Trials that are judged together share a script, or one tag might be taken for a leak.
     """
-    with unwinding_on_termination(), ExitStack() as cleanup:
-        trial = Trial(plan, spares, script or Script(), cleanup)
+    with unwinding_on_termination(), ExitStack() as stack:
+        try:
+            trial = stack.enter_context(_proven(plan, spares, script, {}))
+        except LabError as error:
+            if plan.database_url or not wants_postgres(str(error)):
+                raise
+            trial = stack.enter_context(_proven(plan, spares, script, {"LAB_DATABASE": "postgres"}))
+        yield trial
+
+
+@contextmanager
+def _proven(
+    plan: Plan, spares: Spares | None, script: Script | None, stores: Mapping[str, str]
+) -> Iterator["Trial"]:
+    with ExitStack() as cleanup:
+        trial = Trial(plan, spares, script or Script(), stores, cleanup)
         try:
             trial.prove_that_it_runs()
             yield trial
@@ -46,10 +70,16 @@ def open_trial(
 
 class Trial:
     def __init__(
-        self, plan: Plan, spares: Spares | None, script: Script, cleanup: ExitStack
+        self,
+        plan: Plan,
+        spares: Spares | None,
+        script: Script,
+        store_settings: Mapping[str, str],
+        cleanup: ExitStack,
     ) -> None:
         self.plan, self.target, self.script = plan, find_target(plan.bot), script
         self.traits: set[str] = set()  # as a scenario's `needs` names them
+        self.files: list[Path] = []  # the bot's own, with the main one first
         self._lacks: list[str] = []  # the fields of a graph's context that have no value
         self._real_tools: dict[str, bool] = {}  # of those that a request forced a call of
         self._project = [] if plan.path else self.target.project
@@ -59,23 +89,26 @@ class Trial:
         self._started: list[BotProcess] = []
         self.is_hosted = plan.hosted or bool(self.target.graph)
         self._to_start = 1 if self.is_hosted else processes_needed(plan.checks)
-        self._to_start += plan.further_processes
+        kills = {"effects", "recovery"} & set(plan.checks) if plan.tools else ()
+        self._to_start += plan.further_processes + len(kills) * (not self.is_hosted)
         try:
-            # Start one process for each core; the rest start later.
-            self._spares.warm(self._imports, min(self._to_start, os.cpu_count() or 1))
+            self.expect(0)
         except OSError as error:
             raise LabError(f"Cannot start {python}: {error.strerror}") from None
         given = {"REDIS_URL": plan.redis_url, "DATABASE_URL": plan.database_url}
         settings = {name: url for name, url in given.items() if url}
         model = MarkingModel(self.script, plan.tools, self._runs_code)
-        self.engine = Engine(self._start, model.respond, plan.timeout, settings)
-        options = Options(plan.turns, plan.context_tokens, tuple(plan.tools))
+        self.engine = Engine(self._start, model.respond, plan.timeout, settings, store_settings)
+        options = Options(plan.turns, plan.context_tokens, tuple(plan.tools), set(), plan.forget)
+        self.engine.app_ids = {} if "new_session" in plan.requests else None
         self.player = Player(self.engine, self.script, options)
         cleanup.callback(forget_prompts)
         cleanup.callback(self.engine.close)
         self._allowed += map(address_of, [self.engine.model_url, self.engine.redis_url])
+        self._allowed += addresses_in(self.engine.database_url)
         stores = {"{redis_url}": plan.redis_url or self.engine.redis_url}
         stores["{database_url}"] = plan.database_url or self.engine.database_url
+        stores["{model_url}"] = self.engine.model_url
         # Without this, snippets/graph_bot.py would find its real threads from the scratch folder.
         self.engine.transcript.settings["CHECKPOINT_FILE"] = str(self.engine.folder / "graph.db")
         for name, value in plan.env.items():
@@ -95,11 +128,16 @@ class Trial:
         called = {t.name for turn in self.turns for c in turn.calls for t in c.reply.tool_calls}
         return tuple(name for name in self.offered_tools if name not in called)
 
+    def expect(self, processes: int) -> None:
+        """Have spares ready for at least so many further starts, at most one for each core."""
+        self._to_start = max(self._to_start, processes)
+        self._spares.warm(self._imports, min(self._to_start, max(2, os.cpu_count() or 1)))
+
     def prove_that_it_runs(self) -> None:
         """This also lets the model see how the bot calls it."""
         problem = f"Cannot load {self.target.description}"
         try:
-            self._note_traits(**self.engine.ask("A", "traits"))
+            self._note_traits(self.engine.ask("A", "traits"))
             problem = f"{self.target.label} crashed on its first turn"
             told = self.player.say(self.script.fact())
         except BotRaised as error:
@@ -111,11 +149,23 @@ class Trial:
                 "check. Its model client must read its address from the environment, as "
                 "LangChain's do, and the bot must not swallow that client's errors."
             )
+        called = {each.name for call in told.calls for each in call.reply.tool_calls}
+        self.player.unasked = {run.name for run in told.runs} - called
+        self.player.options.watched.difference_update(self.player.unasked)
         self._find_named_tools()
 
-    def _note_traits(self, name: str, takes_user: bool, is_graph: bool, lacks: list[str]) -> None:
-        self.target, self._lacks = replace(self.target, name=name), lacks
+    def _note_traits(self, seen: Mapping[str, Any]) -> None:
+        self.target, self._lacks = replace(self.target, name=seen["name"]), seen["lacks"]
+        self.files = sorted(map(Path, seen["files"]), key=lambda file: file != self.target.file)
+        self.player.options = replace(
+            self.player.options,
+            watched=set(seen["tools"]),
+            has_request_ids=seen["takes_request_id"],
+        )
+        takes_user, is_graph = seen["takes_user"], seen["is_graph"]
         traits = {
+            FORGETS: seen["forgets"] or self.plan.forget,
+            MAKES_IDS: "new_session" in self.plan.requests,
             HOSTED: self.is_hosted,
             TAKES_A_USER: takes_user,
             HAS_USERS: takes_user or is_graph,
@@ -130,6 +180,7 @@ class Trial:
         if lacks := self._lacks:
             example = json.dumps(dict.fromkeys(lacks, "..."))
             yield f"Its context has no value for {', '.join(lacks)}. Give --context '{example}'."
+        yield from dummy_key_advice(error)
         if not self.plan.cwd and (file := self.target.file_named_in(error)):
             yield (
                 f"It runs in an empty folder, which has no {file.name}. To run it where that is, "
@@ -175,11 +226,17 @@ class Trial:
         self.raise_if_refused()
         plan, cwd = self.plan, Path(self.plan.cwd or folder / "bot").expanduser().absolute()
         cwd.mkdir(exist_ok=True)
+        self._started = [each for each in self._started if each.alive] or self._started[-1:]
 
         def load(process: BotProcess) -> None:
             self._started.append(process)
             where = self.target.source, cwd, environment, plan.path
-            options = {"hosted": self.is_hosted, "context": plan.context, "request": plan.request}
+            options: dict[str, Any] = {
+                "hosted": self.is_hosted,
+                "context": plan.context,
+                "request": plan.requests,
+            }
+            options |= {"tools": list(plan.tools), "forgets_by_request": bool(plan.forget)}
             process.load(
                 *where, plan.timeout, self.target.name, self._allowed, self._project, options
             )
@@ -194,5 +251,5 @@ class Trial:
             # A bot that exits while it is imported has crashed as surely as one that raises.
             raise error if isinstance(error, BotTimeout) else BotRaised(str(error)) from None
         self._to_start = max(0, self._to_start - 1)
-        self._spares.warm(self._imports, self._to_start)
+        self.expect(0)
         return process

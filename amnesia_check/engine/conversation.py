@@ -1,21 +1,22 @@
 """Talk to a bot, in processes that can be killed, and keep the transcript."""
 
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import wait
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from amnesia_check.bots import BotError, BotProcess, BotRaised, Call
-from amnesia_check.engine.transcript import Look, ModelCall, Note, Transcript, Turn
-from amnesia_check.engine.waiting import await_answer, await_prompt, patience, stillness
+from amnesia_check.engine.transcript import Look, ModelCall, Note, ToolRun, Transcript, Turn
+from amnesia_check.engine.waiting import await_answer, await_arrival, patience, stillness
 from amnesia_check.environment import bot_environment
 from amnesia_check.model import Endpoint, Hold, Message, Prompt, Reply, ToolCall
 from amnesia_check.model.prompt import role_of
+from amnesia_check.scratch_folder import scratch_folder
 
 Start = Callable[[Path, Mapping[str, str]], BotProcess]  # from a folder and an environment
 Respond = Callable[[Prompt, Turn | None], ModelCall]  # no turn while the bot is imported
@@ -51,13 +52,13 @@ class Engine:
         self.transcript, self.timeout = Transcript(dict(settings)), timeout
         self.replicas: dict[str, BotProcess] = {}
         self.restarts = 0
+        self.app_ids: dict[str, str] | None = None  # by session, if the app hands out its own
         self._start, self._respond = start, respond
         self._flights: dict[Turn, _Flight] = {}
         self._latest: Turn | None = None
         self._sending = threading.Lock()
         with ExitStack() as stack:
-            scratch = tempfile.TemporaryDirectory(prefix="amnesia-lab-", ignore_cleanup_errors=True)
-            self.folder = Path(stack.enter_context(scratch)).resolve()
+            self.folder = stack.enter_context(scratch_folder())
             (self.folder / "tmp").mkdir()
             stores = stack.enter_context(Stores(self.folder, store_settings))
             self._endpoint = stack.enter_context(Endpoint(self._answer))
@@ -69,6 +70,11 @@ class Engine:
     def take(self, turn: Turn) -> None:
         self._send(turn, None, None)
         self.finish(turn)
+
+    def start(self, turn: Turn, *stop_at: str) -> Call:
+        """Send a turn, which `finish` must end. With `stop_at`, its stream is closed there."""
+        self._send(turn, None, None, *stop_at)
+        return self._flights[turn].call
 
     def begin(self, turn: Turn, like: Turn | None = None) -> None:
         """Start a turn, and keep it at the model until `finish`.
@@ -89,7 +95,7 @@ class Engine:
         hold = self._endpoint.hold(turn.key, _calls_before_answer(like), midway=True)
         self._send(turn, hold, like, words)
         call = self._flights[turn].call
-        await_prompt(hold, call, self.timeout)
+        await_arrival(hold.arrived, call, self.timeout)
         # A bot may wait for the rest of the reply before it shows any, or before it closes.
         await_answer(call, patience(like.seconds if like else 0), process.cpu_seconds)
         self.finish(turn)
@@ -100,11 +106,12 @@ class Engine:
         assert flight.hold
         flight.call.entered.wait(self.timeout)
         if len(self._flights) == 1:  # only another turn can hold a lock
-            await_prompt(flight.hold, flight.call, self.timeout)
+            await_arrival(flight.hold.arrived, flight.call, self.timeout)
         else:
             usual = self._usual_seconds(flight)
             is_still = stillness(flight.process.cpu_seconds, 4 * usual)
-            await_prompt(flight.hold, flight.call, min(patience(usual), self.timeout), is_still)
+            seconds = min(patience(usual), self.timeout)
+            await_arrival(flight.hold.arrived, flight.call, seconds, is_still)
         if flight.hold.arrived.is_set() and not turn.held:
             turn.held, turn.answer = True, turn.calls[-1] if turn.calls else None
             turn.seconds = 0.0 if turn.waited else time.monotonic() - flight.began
@@ -180,6 +187,7 @@ class Engine:
         """Ask the replica that last served this session what it has stored."""
         last = (turn.replica for turn in reversed(self.transcript.turns) if turn.session == session)
         look = self.transcript.looks[session] = Look(next(last, "A"))
+        session = (self.app_ids or {}).get(session, session)
         try:
             if (stored := self.ask(look.replica, "stored", session)) is not None:
                 look.messages = [
@@ -205,24 +213,45 @@ class Engine:
             environment = bot_environment(self.model_url, self.redis_url, self.database_url)
             environment["TMPDIR"] = str(self.folder / "tmp")  # a killed bot cannot tidy up
             environment |= self.transcript.settings
-            self.replicas[replica] = self._start(self.folder, environment)
+            self.replicas[replica] = process = self._start(self.folder, environment)
+            process.on_tool_run = partial(self._note_tool_run, replica, {})
         return self.replicas[replica]
 
-    def restart(self) -> None:
-        self._kill()
+    def restart(self, *replicas: str) -> None:
+        """Kill these processes, or else all."""
+        self._kill(*replicas)
         self.restarts += 1
         self.transcript.events.append(Note("The process is killed, and a new one starts.", True))
+
+    def discard(self, since: int) -> None:
+        """Drop the transcript from this event on, and the model's record, to go on for ever."""
+        del self.transcript.events[since:]
+        self._endpoint.forget()
 
     def close(self) -> None:
         self._cleanup.close()
 
     def _send(self, turn: Turn, hold: Hold | None, like: Turn | None, *stop_at: str) -> None:
         process, op = self.process(turn.replica), "stop" if stop_at else "chat"
+        if self.app_ids is not None and turn.session not in self.app_ids:
+            asked = turn.session, "", turn.user, "", "new_session"
+            self.app_ids[turn.session] = self.ask(turn.replica, "chat", *asked)
+        session = (self.app_ids or {}).get(turn.session, turn.session)
         with self._sending:
             turn.beside, self._latest = list(self._flights), turn
             self.transcript.events.append(turn)
-            call = process.send(op, turn.session, turn.text, turn.user, *stop_at)
+            call = process.send(op, session, turn.text, turn.user, turn.request, turn.act, *stop_at)
             self._flights[turn] = _Flight(process, call, hold, like)
+
+    def _note_tool_run(self, replica: str, runs: dict[int, ToolRun], event: dict[str, Any]) -> None:
+        if (number := event.pop("run")) in runs:
+            vars(runs.pop(number)).update(event)
+            return
+        runs[number] = ToolRun(event["name"])
+        with self._sending:
+            turn = next((each for each in self._flights if each.replica == replica), self._latest)
+        if turn:
+            turn.runs.append(runs[number])
 
     def _answer(self, prompt: Prompt) -> Reply:
         """A call belongs to the newest turn that it quotes, else to the oldest under way."""
@@ -255,7 +284,6 @@ class Engine:
         if replica in self.replicas and not self.replicas[replica].alive:
             self.replicas.pop(replica).kill()
 
-    def _kill(self) -> None:
-        for process in self.replicas.values():
-            process.kill()
-        self.replicas.clear()
+    def _kill(self, *replicas: str) -> None:
+        for replica in replicas or list(self.replicas):
+            self.replicas.pop(replica).kill()

@@ -15,6 +15,7 @@ MOST_TURNS = 200  # in one stretch
 # summary.
 TURNS_A_SUMMARY = 40
 HASTE = 8  # turns are this many times as long where only reaching the next summary matters
+LONG_READ = 5000  # tokens, which is more than a stock summariser reads
 STEEP_GROWTH = 4  # from one turn to the next, where only filling the context matters
 
 
@@ -46,6 +47,33 @@ class UntilNextSummary(Stretch):
     def steps(self, talk: Talk, options: Options) -> Iterator[Step]:
         size = min(talk[-1].size, said_tokens(talk) // TURNS_A_SUMMARY)
         yield from _until_next_summary(talk, options, size)
+
+
+@dataclass(frozen=True)
+class UntilSummaryOfLongTurns(Stretch):
+    """A bot that counts messages has so far summarised only short turns."""
+
+    def steps(self, talk: Talk, options: Options) -> Iterator[Step]:
+        if max(call.prompt.tokens for call in summary_calls(talk)) < LONG_READ:
+            yield from _until_next_summary(talk, options, LONG_READ)
+
+
+@dataclass(frozen=True)
+class Summarised(Stretch):
+    """Turns of this length, until the bot has made one more summary."""
+
+    tokens: int = SHORT
+
+    def steps(self, talk: Talk, options: Options) -> Iterator[Step]:
+        before = len(summary_calls(talk))
+        for _ in range(2 * TURNS_A_SUMMARY):
+            yield SmallTalk(tokens=self.tokens)
+            if (
+                len(summary_calls(talk)) > before
+                or talk[-1].met_trouble
+                or not talk[-1].is_answered
+            ):
+                return
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,20 @@
 """The checker as the model: it marks each reply, and its summaries keep every planted fact."""
 
-import json
-import secrets
 import threading
 from collections.abc import Callable
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
-from amnesia_check.engine.named_tools import NamedTools, arguments_for
+from amnesia_check.engine.calling import call_of, called_in, calls_for
+from amnesia_check.engine.named_tools import NamedTools
 from amnesia_check.engine.script import Script, TaggedTurn, own_words, reply_marked, tags_of
 from amnesia_check.engine.structured import in_form
 from amnesia_check.engine.summaries import asks_for_summary
+from amnesia_check.engine.tool_turns import calls_made
 from amnesia_check.engine.transcript import ModelCall, Turn
-from amnesia_check.model import ModelError, Prompt, Reply, Tool, ToolCall
+from amnesia_check.engine.troubles import EMPTY_SUMMARY, FAILING_CALLS, OVERLOADED
+from amnesia_check.model import ModelError, Prompt, Reply, Tool
+from amnesia_check.model.reasoning import as_sent
 from amnesia_check.model.refusals import too_long_refusal
 from amnesia_check.model.summaries import may_ask_for_notes
 
@@ -23,7 +26,7 @@ class MarkingModel:
         self._script, self._named, self._runs_code = script, named, runs_code
         self._unstudied: list[Turn] = []
         self._answers: set[str] = set()  # the marks of the replies that ended turns
-        self._wordings: dict[ModelCall, frozenset[str]] = {}
+        self._wordings = WeakKeyDictionary[ModelCall, frozenset[str]]()
         self._answering: set[frozenset[str]] = set()
         self._on_the_side: set[frozenset[str]] = set()
         self._echoes: dict[str, str] = {}  # by mark: answers that were mistaken for summaries
@@ -37,16 +40,21 @@ class MarkingModel:
             self._study_ended_turns()
             if turn not in self._unstudied and not turn.is_over:
                 self._unstudied.append(turn)
-            prompt = self._without_echoes(prompt)
+            prompt = _as_read(self._without_echoes(prompt), turn)
             wording = own_words(prompt)
+            is_plain = not (prompt.forced_tool or prompt.json_schema)
+            may_answer = wording in self._answering or wording not in self._on_the_side
             if refusal := _refusal(prompt, turn, wording):
                 call = ModelCall.refused(prompt, refusal)
-            elif tool := _tool_to_call(prompt, turn):
-                call = ModelCall(
-                    prompt, self._call(tool, turn, turn.twice and prompt.parallel_calls), ""
-                )
+            elif reply := calls_for(prompt, self._named, turn):
+                call = ModelCall(prompt, reply, "")
+            elif turn.trouble == "empty_reply" and is_plain and may_answer:
+                call, turn.met_trouble = ModelCall(prompt, Reply(""), ""), True
             else:
                 call = self._marked(prompt, turn, wording)
+            if turn.trouble == EMPTY_SUMMARY and call.is_summary:
+                call, turn.met_trouble = ModelCall(prompt, Reply(""), ""), True
+            call.reply = as_sent(prompt, call.reply)
             self._wordings[call] = wording
         return call
 
@@ -67,15 +75,10 @@ class MarkingModel:
     def _in_form(self, prompt: Prompt, text: str, turn: TaggedTurn | None) -> Reply:
         """A request may force a call. Even then no tool of the bot's runs unless it is named."""
         if (tool := prompt.forced_tool) and (tool.name in self._named or self._runs_code(tool)):
-            if turn and tool.name in self._named and tool.name not in _called_in(turn):
-                return self._call(tool, turn, twice=False)
+            if turn and tool.name in self._named and tool.name not in called_in(turn):
+                return Reply("", (call_of(tool, self._named, turn),))
             prompt = replace(prompt, forced_tool=None)
         return in_form(prompt, text)
-
-    def _call(self, tool: Tool, turn: TaggedTurn, twice: bool) -> Reply:
-        arguments = json.dumps(arguments_for(tool, self._named[tool.name], turn.text))
-        ids = (f"call_{secrets.token_hex(8)}" for _ in range(1 + twice))
-        return Reply("", tuple(ToolCall(each, tool.name, arguments) for each in ids))
 
     def _study_ended_turns(self) -> None:
         """Learn which of the bot's prompts give its answers, and which are on the side."""
@@ -103,30 +106,31 @@ class MarkingModel:
         return replace(prompt, messages=tuple(messages)) if self._echoes else prompt
 
 
+def _as_read(prompt: Prompt, turn: TaggedTurn) -> Prompt:
+    """A provider that is asked to drops the oldest messages, in place of refusing."""
+    while prompt.drops_oldest and prompt.messages[1:]:
+        if prompt.tokens <= (turn.context_tokens or prompt.tokens):
+            break
+        prompt = replace(prompt, messages=prompt.messages[1:])
+    return prompt
+
+
 def _refusal(prompt: Prompt, turn: TaggedTurn, wording: frozenset[str]) -> ModelError | None:
-    if len(wording & turn.fails_on) > len(turn.fails_on) / 2:
-        return ModelError(503, "The model is overloaded. Try again later.")
-    return too_long_refusal(prompt, turn.context_tokens) if turn.context_tokens else None
+    fails = len(turn.calls) < FAILING_CALLS.get(turn.trouble, 0)
+    if turn.trouble == "late_error" and not turn.met_trouble:
+        fails = not calls_made(turn).isdisjoint(m.tool_call_id for m in prompt.messages)
+    turn.met_trouble |= fails
+    if fails or len(wording & turn.fails_on) > len(turn.fails_on) / 2:
+        return ModelError(503, OVERLOADED)
+    too_long = too_long_refusal(prompt, turn.context_tokens) if turn.context_tokens else None
+    return too_long or prompt.refusal
 
 
-def _called_in(turn: Turn) -> set[str]:
-    return {each.name for call in turn.calls for each in call.reply.tool_calls}
-
-
-def _tool_to_call(prompt: Prompt, turn: TaggedTurn) -> Tool | None:
-    """The others are called only on the way to the first, as a handoff leads to a specialist."""
-    if prompt.tool_choice == "none":
-        return None
-    called, offered = _called_in(turn), {tool.name: tool for tool in prompt.tools}
-    wanted = [name for name in turn.tools if name in offered and name not in called]
-    return offered[wanted[0]] if wanted and turn.tools[0] not in called else None
-
-
-def _asks_for_notes(prompt: Prompt, turn: Turn) -> bool:
+def _asks_for_notes(prompt: Prompt, turn: TaggedTurn) -> bool:
     """Whether a call may be there to condense history, in whatever language it is worded."""
     asked = next((m.text for m in reversed(prompt.messages) if m.role == "user"), prompt.text)
     return (
-        turn.key not in asked
+        (turn.text if turn.is_bare else turn.key) not in asked
         or any(call.key in prompt.text for call in turn.calls if call.key and not call.has_notes)
         or bool(prompt.forced_tool or prompt.json_schema or may_ask_for_notes(prompt))
     )

@@ -21,10 +21,12 @@ class Play:
     """A scenario as it happened."""
 
     steps: list[do.Step] = field(default_factory=list)  # with each Stretch written out
+    places: list[int] = field(default_factory=list)  # of each, in the scenario
     turns: list[TaggedTurn] = field(default_factory=list)
     crash: str = ""  # the error that ended it
     hang: "BotTimeout | None" = None  # that ended it, where a lock may have been left held
     is_whole: bool = False  # it came to its last step
+    slower: TaggedTurn | None = None  # what to expect, after a race that was missed
     ids: dict[str, str] = field(default_factory=_new_ids)
     talks: dict[str, Talk] = field(default_factory=lambda: defaultdict(list))
 

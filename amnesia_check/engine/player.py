@@ -1,18 +1,24 @@
 """Play steps to a bot. What is left is a list of turns, for the rules to read."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import fields, replace
 
 from amnesia_check.bots import BotRaised, BotTimeout
+from amnesia_check.engine import gates
 from amnesia_check.engine import steps as do
 from amnesia_check.engine.conversation import Engine
 from amnesia_check.engine.play import Play
-from amnesia_check.engine.script import FIRST_WORD, TAG, Script, TaggedTurn, Talk, new_session
-
-_CHANGES_EACH_RUN = re.compile(
-    rf"[0-9a-f]{{8}}(-?[0-9a-f]{{4}}){{3}}-?[0-9a-f]{{12}}|0x[0-9a-f]+|\d{{5,}}|{TAG.pattern}"
+from amnesia_check.engine.script import (
+    FIRST_WORD,
+    Script,
+    TaggedTurn,
+    Talk,
+    new_session,
+    without_ids,
 )
+from amnesia_check.engine.tool_turns import is_waiting
+from amnesia_check.engine.troubles import AFTER_THE_WORK
+from amnesia_check.engine.wording import worded
 
 
 class _NoRace(Exception):
@@ -23,7 +29,12 @@ class Player:
     def __init__(self, engine: Engine, script: Script, options: do.Options) -> None:
         self.engine, self.script, self.options = engine, script, options
         self.behind_others: set[str] = set()  # named tools that only another tool leads to
-        self._slower: TaggedTurn | None = None  # what to expect, after a race that was missed
+        self.unasked: set[str] = set()  # named tools that the bot also runs by itself
+        self.on_turn: Callable[[], object] = lambda: None
+
+    @property
+    def last_turn(self) -> TaggedTurn:
+        return next(t for t in reversed(self.engine.transcript.events) if isinstance(t, TaggedTurn))
 
     def play(self, steps: Sequence[do.Step]) -> Play:
         play = Play()
@@ -47,19 +58,19 @@ class Player:
         try:
             yield from self._take_all(steps, play, may_raise)
         except _NoRace:
-            vars(play).update(vars(Play()))
+            vars(play).update(vars(Play(slower=play.slower)))
             yield from self._take_all(steps, play, may_raise)
-        self._slower = None
 
     def say(self, turn: TaggedTurn, replica: str = "") -> TaggedTurn:
         turn.replica = replica or turn.replica
+        turn.context_tokens = self.options.context_tokens
         self.engine.take(turn)
         return turn
 
     def steady(self, message: str) -> str:
         """A bot's error on one line, less the ids, ports and folders of this run."""
         message = message.replace(str(self.engine.folder), "...")
-        return _CHANGES_EACH_RUN.sub("...", " ".join(message.replace("\n  ", "; ").split()))
+        return without_ids(" ".join(message.replace("\n  ", "; ").split()))
 
     def use_tool(self, name: str, session: str = "") -> TaggedTurn:
         """One turn outside any scenario. It may raise."""
@@ -72,6 +83,7 @@ class Player:
             if isinstance(step, do.End):
                 return
             play.steps.append(step)
+            play.places.append(at)
             known = len(play.turns)
             try:
                 if at == 0 or steps[at - 1] == do.Restart():
@@ -94,6 +106,8 @@ class Player:
                 for turn in play.turns[known:]:
                     turn.error = turn.error and self.steady(turn.error)
                     turn.failed_save = self.steady(turn.failed_save)
+                    turn.runs = [run for run in turn.runs if run.name not in self.unasked]
+                    self.options.watched.update(run.name for run in turn.runs)
         play.is_whole = True
 
     def _written_out(self, steps: Iterable[do.Step], play: Play) -> Iterator[tuple[int, do.Step]]:
@@ -102,7 +116,7 @@ class Player:
                 yield at, step
                 continue
             for part in step.steps(play.talk_of(step), self.options):
-                where = {"session": step.session, "user": step.user, "replica": step.replica}
+                where = {each.name: getattr(step, each.name) for each in fields(do.Line)}
                 yield at, replace(part, **where) if isinstance(part, do.Line) else part
 
     def _start_replicas(self, steps: Sequence[do.Step]) -> None:
@@ -120,6 +134,15 @@ class Player:
                 like = self._rehearse(told, play)
                 self.engine.stop(turn := self._turn(told, play), like, FIRST_WORD)
                 return turn.stopped
+            case do.Answer() if not is_waiting(play.talk_of(step), self.options):
+                pass
+            case do.Answer(twice=True):
+                twin = replace(step, replica=step.also_at)
+                gates.answer_twice(self.engine, self._turn(step, play), self._turn(twin, play))
+            case do.Retry(late) if not any(t.tools or not late for t in play.talk_of(step)):
+                pass
+            case do.Line() if step.trouble in AFTER_THE_WORK:
+                gates.upset_after_the_work(self.engine, self._turn(step, play))
             case _:
                 for line in do.lines_of(step):
                     for _ in range(line.turns if isinstance(line, do.SmallTalk) else 1):
@@ -127,14 +150,14 @@ class Player:
         return True
 
     def _overlap(self, one: do.Tell, other: do.Tell, play: Play) -> None:
-        like = self._slower or self._rehearse(other, play)
+        like = play.slower or self._rehearse(other, play)
         first, second = self._turn(one, play), self._turn(other, play)
         self.engine.overlap(first, second, like)
         # A turn that had waited for a lock would have seen the other.
         has_raced = first.held and (second.held or second.holds(first))
-        if first.session == second.session and not has_raced and not self._slower:
+        if first.session == second.session and not has_raced and not play.slower:
             calls = like.calls if first.held else []
-            self._slower = replace(like, seconds=1 + 4 * like.seconds, calls=calls)
+            play.slower = replace(like, seconds=1 + 4 * like.seconds, calls=calls)
             raise _NoRace
 
     def _rehearse(self, line: do.Tell, play: Play) -> TaggedTurn:
@@ -146,45 +169,26 @@ class Player:
 
     def _turn(self, line: do.Line, play: Play) -> TaggedTurn:
         talk, session = play.talk_of(line), line.session.format_map(play.ids)
-        turn = self._worded(line, session, talk)
+        turn = worded(line, session, talk, self.script, self.options)
+        if turn.tools[:1] and turn.tools[0] in self.behind_others:
+            turn.tools = (turn.tools[0], *self.options.tools)
         turn.replica, turn.user = line.replica, line.user.format_map(play.ids) or session
         turn.step, turn.restarts = len(play.steps) - 1, self.engine.restarts
-        if turn.size or any(each.size for each in talk):
-            turn.context_tokens = self.options.context_tokens
-        talk.append(turn)
+        turn.context_tokens = self.options.context_tokens
+        turn.in_long_talk = bool(turn.size or (talk and talk[-1].in_long_talk))
+        turn.after = turn.trouble or turn.after or (talk[-1].after if talk else "")
+        talk.clear() if turn.act == "forget" else talk.append(turn)
         play.turns.append(turn)
-        return turn
-
-    def _worded(self, line: do.Line, session: str, talk: Talk) -> TaggedTurn:
-        match line:
-            case do.Tell(about, ending, reply_ending):
-                turn = self.script.fact(session, about)
-                turn.text = f"{turn.text} {ending}".strip()
-                turn.ending, turn.reply_ending = ending, reply_ending
-            case do.Ask(about, reworded):
-                turn = self.script.question_about(about, session, reworded)
-                facts = {each.about: each for each in talk}
-                turn.asks = tuple(facts[each] for each in about if each in facts)
-            case do.SmallTalk(_, tokens, fails_on):
-                turn = self.script.small_talk(session, len(talk), tokens)
-                turn.fails_on = fails_on
-            case do.Say(text):
-                turn = self.script.bare(text, session)
-            case do.UseTool(name, twice):
-                turn = self.script.fact(session, "parcel")
-                on_the_way = self.options.tools if name in self.behind_others else ()
-                turn.tools, turn.twice = (name, *on_the_way), twice
-            case _:
-                raise TypeError(f"{line} is no step.")
+        self.on_turn()
         return turn
 
 
 def _had_cause(talk: Talk) -> bool:
     """A tool may raise, and the model may refuse a long prompt. The rules judge what follows."""
-    return any(turn.tools or turn.context_tokens for turn in talk)
+    return any(turn.tools or turn.in_long_talk or turn.after for turn in talk)
 
 
 def _follows_trouble(turns: Talk) -> bool:
     """Whether the last turn may have hung on a lock that an earlier one never gave up."""
-    has_hung = any(turn.error and not turn.tools for turn in turns[-1:])
-    return has_hung and any(turn.stopped or turn.tools for turn in turns[:-1])
+    has_hung = any(turn.error and (turn.after or not turn.tools) for turn in turns[-1:])
+    return has_hung and any(turn.stopped or turn.tools or turn.trouble for turn in turns[:-1])

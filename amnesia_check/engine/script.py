@@ -3,7 +3,6 @@
 import re
 import secrets
 import uuid
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -14,6 +13,9 @@ from amnesia_check.tokens import BYTES_PER_TOKEN
 
 # A fact's tag is a number. Any other is a word, so that a bot that pins numbers pins only facts.
 TAG = re.compile(r"(?<!\d)\d{6}(?!\d)|[Zz][Qq][A-Za-z]{6}")
+_CHANGES_EACH_RUN = re.compile(
+    rf"[0-9a-f]{{8}}(-?[0-9a-f]{{4}}){{3}}-?[0-9a-f]{{12}}|(0x|call_)[0-9a-f]+|\d{{5,}}|{TAG.pattern}"
+)
 _LETTERS = "bcfhjkmnprtvwx"  # no word is made of these, and no stemmer shortens them
 # Three topics in rotation, with no word in common. A retriever then prefers older turns to the
 # previous one, which is how its notes are told from history.
@@ -24,10 +26,13 @@ _SMALL_TALK = (
 )
 _FILLER = " Nothing else happened that afternoon, so we carried on as usual."
 FIRST_WORD = "Noted"  # of every reply
-_OTHER_WORDS = """My For form what is are and my locker ticket parcel number Please repeat that
-    Noted under with thanks the being"""
+TOPICS = ("locker", "ticket", "parcel", "seat", "badge", "cabin", "permit", "voucher", "booking")
+SAME_WORDS = "Please repeat that."
+_OTHER_WORDS = "My For form what is are and my number Please repeat that Noted under with thanks"
 _WORD = re.compile(r"[^\W\d]+")
-_OUR_WORDS = frozenset(_WORD.findall(" ".join([_OTHER_WORDS, _FILLER, *_SMALL_TALK])))
+_OUR_WORDS = frozenset(
+    _WORD.findall(" ".join([_OTHER_WORDS, "the being", _FILLER, *TOPICS, *_SMALL_TALK]))
+)
 
 
 @dataclass(eq=False)
@@ -38,13 +43,20 @@ class TaggedTurn(Turn):
     asks: tuple["TaggedTurn", ...] = ()  # the facts that it asks for
     ending: str = ""  # what the customer says after a fact
     size: int = 0  # in tokens, in a conversation of long turns
-    step: int = 0  # its place in its scenario
+    step: int = 0  # its place in its scenario, with each Stretch written out
+    trouble: str = ""  # a name of engine/troubles.py
+    met_trouble: bool = False  # it came as far as that, or as far as meeting its twin
+    after: str = ""  # the session's newest trouble or like event, up to this turn
+    repeats: "TaggedTurn | None" = None  # it is a retry
+    has_request_id: bool = False  # the bot was given the id by which to know that
+    may_recur: bool = False  # it was sent again, and the bot could not know that for a retry
     restarts: int = 0  # that the bot had been through
     # What the model does in this turn, beyond marking its replies.
     tools: tuple[str, ...] = ()  # it calls each once, the first of them as soon as that is offered
-    twice: bool = False  # it makes two calls in one reply
+    beside_tool: str = ""  # it calls this one in the same reply
     reply_ending: str = ""
     context_tokens: int | None = None  # it refuses a longer prompt
+    in_long_talk: bool = False  # the session has had long turns
     fails_on: frozenset[str] = frozenset()  # it fails a call whose own words include most of these
 
     @cached_property
@@ -71,8 +83,8 @@ class TaggedTurn(Turn):
     @property
     def is_eventful(self) -> bool:
         """Whether more happened in it than a short question and its reply."""
-        overlaps = self.held or self.beside
-        return bool(overlaps or self.tools or self.stopped or self.size or self.has_odd_text)
+        events = self.held, self.beside, self.tools, self.stopped, self.size, self.after, self.act
+        return any(events) or self.has_odd_text
 
     def holds(self, earlier: Turn) -> bool:
         return earlier.key in self.tags
@@ -85,21 +97,31 @@ Talk = list[TaggedTurn]  # the turns of one session
 
 
 def talks_in(turns: Iterable[TaggedTurn]) -> list[Talk]:
-    talks: dict[tuple[str, str], Talk] = defaultdict(list)
+    """A session that is deleted starts a new talk."""
+    talks: list[Talk] = []
+    current: dict[tuple[str, str], Talk] = {}
     for turn in turns:
-        talks[turn.user, turn.session].append(turn)
-    return list(talks.values())
+        if (key := (turn.user, turn.session)) not in current or current[key][-1].act == "forget":
+            talks.append([])
+            current[key] = talks[-1]
+        current[key].append(turn)
+    return talks
 
 
 def tags_in(text: str) -> list[str]:
     return [tag.lower() for tag in TAG.findall(text)]
 
 
+def without_ids(text: str) -> str:
+    """So that a report reads the same on every run."""
+    return _CHANGES_EACH_RUN.sub("...", text)
+
+
 def tags_of(prompt: Prompt) -> list[str]:
     return [tag for message in prompt.messages for tag in _read(message.text)[0]]
 
 
-@lru_cache(maxsize=1024)  # a message recurs in prompt after prompt
+@lru_cache(maxsize=4096)  # a message recurs in prompt after prompt
 def _read(text: str) -> tuple[list[str], frozenset[str]]:
     text = text.replace(_FILLER, " ")
     return tags_in(text), frozenset(_WORD.findall(TAG.sub(" ", text))) - _OUR_WORDS
@@ -117,6 +139,10 @@ def own_words(prompt: Prompt) -> frozenset[str]:
     """The words of a prompt that are the bot's, and not ours. They tell its templates apart."""
     texts = [*(m.text for m in prompt.messages), f"{prompt.forced_tool} {prompt.json_schema}"]
     return frozenset().union(*(_read(text)[1] for text in texts))
+
+
+def lengthened(text: str, tokens: int) -> str:
+    return text + _FILLER * ((tokens * BYTES_PER_TOKEN - len(text)) // len(_FILLER))
 
 
 def new_session() -> str:
@@ -163,7 +189,7 @@ class Script:
 
     def small_talk(self, session: str = "", topic: int = 0, size: int = 0) -> TaggedTurn:
         turn = self.line(_SMALL_TALK[topic % len(_SMALL_TALK)], session)
-        turn.text += _FILLER * ((size * BYTES_PER_TOKEN - len(turn.text)) // len(_FILLER))
+        turn.text = lengthened(turn.text, size)
         turn.size = size
         return turn
 

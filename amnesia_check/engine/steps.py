@@ -5,9 +5,10 @@ hex digits, and any other name in braces a new UUID.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from amnesia_check.engine.script import Talk
+from amnesia_check.engine.troubles import SENSITIVE
 
 # The most copies of one message that a prompt may hold. Without a limit, the run of a history that
 # doubles would never finish.
@@ -21,6 +22,7 @@ class Line:
     session: str = "{ana}"
     user: str = ""  # by default, the session's id
     replica: str = "A"
+    trouble: str = ""  # a name of engine/troubles.py
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class SmallTalk(Line):
 
 @dataclass(frozen=True)
 class Say(Line):
-    """Just these words, such as the "yes" that an approval waits for."""
+    """Just these words, with no tag, so that they can be said twice."""
 
     text: str
 
@@ -59,7 +61,28 @@ class UseTool(Line):
     """Give a parcel number, and have the model pass it to a tool."""
 
     name: str
-    twice: bool = False  # in one reply
+    beside: str = ""  # a tool that the same reply calls, which may be the same one
+
+
+@dataclass(frozen=True)
+class Answer(Line):
+    """Answer the approval that the session's newest call waits for, if it does."""
+
+    approves: bool = True
+    twice: bool = False  # at once
+    also_at: str = "A"  # the process that gets the second
+
+
+@dataclass(frozen=True)
+class Retry(Line):
+    """Send the session's last request again, with its id."""
+
+    late: bool = False  # not the last, but the last that had a tool called
+
+
+@dataclass(frozen=True)
+class Forget(Line):
+    """Delete the session, in the bot's own way."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +116,9 @@ class Options:
     turns: int
     context_tokens: int
     tools: tuple[str, ...]
+    watched: set[str] = field(default_factory=set)  # the tools whose runs can be seen
+    forget_text: str = ""
+    has_request_ids: bool = False
 
 
 @dataclass(frozen=True)
@@ -134,21 +160,25 @@ def lines_of(step: Step) -> Sequence[Line]:
 
 
 def replicas_in(steps: Sequence[Step]) -> set[str]:
-    return {line.replica for step in steps for line in lines_of(step)}
+    lines = [line for step in steps for line in lines_of(step)]
+    return {line.replica for line in lines} | {getattr(line, "also_at", "A") for line in lines}
 
 
-def calm(step: Step) -> Step:
-    """The same talk with nothing going on: one process, one turn at a time, and plain words."""
+def calm(step: Step, calls: int = 1, tokens: int = 0) -> Step:
+    """The same talk with nothing going on: one process, one turn at a time, and plain words.
+
+    The step's `calls` of tools take room in a window, as do the `tokens` of their results.
+    """
     match step:
         case Overlap(first, second):
             return Overlap(_plain(first), _plain(second), at_once=False)
         case Stop(line) | (Tell() as line):
             return _plain(line)
-        case Restart():
+        case Restart() | Forget():
             return SmallTalk(0)
-        case UseTool(session=session, user=user):
-            return SmallTalk(2, session=session, user=user)  # a call and its result take room
-    return replace(step, replica="A") if isinstance(step, Line) else step
+        case UseTool() | Answer() | Retry():
+            return SmallTalk(1 + calls, tokens // (1 + calls), session=step.session, user=step.user)
+    return replace(step, replica="A", trouble="") if isinstance(step, Line) else step
 
 
 def _plain(line: Tell) -> Tell:
@@ -156,4 +186,6 @@ def _plain(line: Tell) -> Tell:
         return ("and so on " * len(text))[: len(text.encode())].strip()
 
     ending, reply_ending = as_long_as(line.ending), as_long_as(line.reply_ending)
-    return replace(line, replica="A", ending=ending, reply_ending=reply_ending)
+    if line.trouble == "blocked_message":
+        ending = as_long_as(SENSITIVE)
+    return replace(line, replica="A", ending=ending, reply_ending=reply_ending, trouble="")

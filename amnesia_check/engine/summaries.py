@@ -29,7 +29,7 @@ def summary_calls(talk: Sequence[Turn]) -> list[ModelCall]:
         # A router's words, or a title, are not sent again in a later turn.
         is_used = last_sent.get(call.key, 0) > at
         if at == len(talk) - 1:  # no later turn has come
-            is_used = any(_are_alike(call, other) for other in found)
+            is_used = any(are_alike(call, other) for other in found)
         if call.is_summary or (is_used and _reads_history(call.prompt, talk[at])):
             found.append(call)
     return found
@@ -52,15 +52,18 @@ def _all_tags(turn: Turn) -> list[str]:
     return [*tags, *(tag for c in side_calls(turn) if c.has_notes for tag in tags_of(c.prompt))]
 
 
-def _are_alike(one: ModelCall, other: ModelCall) -> bool:
+def are_alike(one: ModelCall, other: ModelCall) -> bool:
     words, others = own_words(one.prompt), own_words(other.prompt)
     return len(words & others) > len(words | others) / 2
 
 
 def covered(talk: Sequence[TaggedTurn], turn: TaggedTurn) -> set[str]:
     """The tags in the turn's prompt, and in the prompts of the side calls that it quotes."""
+    return quoted_in(talk, set(turn.tags))
+
+
+def quoted_in(talk: Sequence[TaggedTurn], tags: set[str]) -> set[str]:
     aside = {call.key: call for each in talk for call in side_calls(each)}
-    tags = set(turn.tags)
     while quoted := tags & aside.keys():
         tags.update(tag for key in quoted for tag in tags_of(aside.pop(key).prompt))
     return tags

@@ -1,6 +1,7 @@
 """What happened in a conversation, as plain data."""
 
 from dataclasses import dataclass, field
+from uuid import uuid4
 
 from amnesia_check.model import Message, ModelError, Prompt, Reply
 from amnesia_check.model.prompt import unflatten
@@ -18,6 +19,16 @@ class ModelCall:
     @classmethod
     def refused(cls, prompt: Prompt, refusal: ModelError, is_summary: bool = False) -> "ModelCall":
         return cls(prompt, Reply(""), "", is_summary, refusal)
+
+
+@dataclass(eq=False)
+class ToolRun:
+    """A named tool's code ran, as the bot's process saw it."""
+
+    name: str
+    outcome: str = "began"  # then worked, raised, paused, or refused if its arguments did not fit
+    said: str = ""  # the start of its result, or its error
+    runs_a_graph: bool = False
 
 
 @dataclass(eq=False)
@@ -40,6 +51,9 @@ class Turn:
     user: str = ""  # for a bot that takes a user id; by default, the session's id
     paused: str | None = None  # what the turn's interrupt asks, if a graph stopped at one
     stopped: bool = False  # the caller closed the stream, and `reply` is what it had shown
+    request: str = field(default_factory=lambda: str(uuid4()))  # its id, which a retry repeats
+    act: str = ""  # yes or no to an approval, or forget; by default, it is only text
+    runs: list[ToolRun] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.user = self.user or self.session

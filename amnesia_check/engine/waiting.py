@@ -1,25 +1,25 @@
 """Wait for a turn to reach the model, and tell one that waits for a lock from a slow one."""
 
 import math
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import wait
 
 from amnesia_check.bots import Call
-from amnesia_check.model import Hold
 
 POLL = 0.01
 STILL_SECONDS = 0.25
 STILL_CPU_SECONDS = 0.025  # enough to poll a lock
 
 
-def await_prompt(
-    hold: Hold, call: Call, seconds: float, is_still: Callable[[], bool] = lambda: False
+def await_arrival(
+    held: threading.Event, call: Call, seconds: float, is_still: Callable[[], bool] = lambda: False
 ) -> None:
-    """Until the turn's prompt is held, or the turn has ended or stands still short of that."""
+    """Until the turn is held, or has ended or stands still short of that."""
     deadline = time.monotonic() + seconds
-    while not (hold.arrived.wait(POLL) or call.answer.done() or time.monotonic() > deadline):
+    while not (held.wait(POLL) or call.answer.done() or time.monotonic() > deadline):
         if is_still():
             return
 

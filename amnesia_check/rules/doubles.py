@@ -13,6 +13,22 @@ def nothing_doubles(turns: Turns) -> Iterator[Fault]:
     yield from first_in_each_talk(turns, _fault_in)
     if talk := persists(turns, _pasted_twice):
         yield _doubled(talk)
+    yield from _answered_twice(turns)
+
+
+def _answered_twice(turns: Turns) -> Iterator[Fault]:
+    for at, retry in enumerate(turns):
+        if (first := retry.repeats) and retry.has_request_id and not first.act:
+            marks = {
+                each.mark for each in (first, retry) if each.returned_calls and not each.stopped
+            }
+            later = (turn for turn in turns[at + 1 :] if turn.session == retry.session)
+            if len(marks) == 2 and (turn := next((t for t in later if marks <= set(t.tags)), None)):
+                what = (
+                    "A request came again with its id, and a later prompt held two replies to it."
+                )
+                guess = "the bot does not look for a stored reply to that id"
+                yield Fault("answered_twice", turn, what, guess=guess, lesson="03")
 
 
 def _fault_in(reading: Reading) -> Fault | None:

@@ -20,6 +20,11 @@ class Fault:
     lacks: str = ""
     source: TaggedTurn | None = None  # whose text has leaked
 
+    @property
+    def full_name(self) -> str:
+        """With the event that brought it on, since each such pair has a fix of its own."""
+        return f"{self.name}_after_{self.turn.after}" if self.turn.after else self.name
+
 
 Turns = Sequence[TaggedTurn]
 Rule = Callable[[Turns], Iterator[Fault]]

@@ -48,7 +48,7 @@ def overlapping_turns_are_whole(turns: Turns) -> Iterator[Fault]:
     """Where a prompt quotes the questions of two turns, each has its reply next after it."""
     for asked in (turn for turn in turns if turn.asks[1:]):
         said = {each.key: (each.turn, each.role) for each in said_in(asked.asks)}
-        quoted = [turn for turn in asked.asks if asked.quotes(turn)]
+        quoted = [turn for turn in asked.asks if asked.quotes(turn) and (turn.held or turn.beside)]
         if not all(turn.mark in asked.tags for turn in quoted):
             yield replace(_lost_in_a_race(asked), lacks="a reply")
         if messages.parted([said[tag] for tag in asked.tags if tag in said]).intersection(quoted):
@@ -84,6 +84,11 @@ def word_for_word(talk: Talk) -> str:
 def _loss(talk: Talk, told: TaggedTurn) -> Fault:
     """What happened between the fact and its question names the fault."""
     asked, between = talk[-1], talk[talk.index(told) : -1]
+    if any(turn.trouble or turn.repeats or turn.act for turn in between) and not told.stopped:
+        guess = "the bot gets past what happened by starting a new history, or saves over the old"
+        what = f"A later prompt lacked the {told.about} number."
+        if not any(turn.paused is not None for turn in between):
+            return Fault("lost_turn", asked, what, guess=guess)
     if used := next((turn for turn in between if turn.tools), None):
         what = f"{after_tool(used)} A later prompt lacked the turn before that one."
         guess = "the bot gets past the open call by starting a new history"
@@ -98,7 +103,7 @@ def _loss(talk: Talk, told: TaggedTurn) -> Fault:
         return _lost_in_a_race(asked)
     if told.has_odd_text:
         return Fault("lost_turn", asked, "The next prompt lacked that turn.")
-    if asked.context_tokens:
+    if asked.in_long_talk:
         return Fault(
             "lost_turn",
             asked,
@@ -176,7 +181,7 @@ def _explained(talk: Talk, told: TaggedTurn, what: str, guess: str) -> Fault:
     elif asked.has_checkpointer is False and not has_some_memory:
         cause = "The graph has no checkpointer, so it carries nothing from one turn to the next."
         lesson = "06"
-    cause = "The bot does summarise. " * bool(summaries) + cause
+    cause = "The bot does summarise. " * any(call.is_summary for call in summaries) + cause
     return Fault("lost_turn", asked, what, cause, lesson=lesson)
 
 

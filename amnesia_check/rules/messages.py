@@ -86,7 +86,8 @@ def repeated_in_prompts(talk: Sequence[Turn]) -> str | None:
     """Instructions of the first two prompts that the last one holds once more for each turn."""
     for early in talk[:2]:
         for message in unflatten(early.messages):
-            if message.role != "system" or any(turn.key in message.text for turn in talk[:2]):
+            quotes = (words in message.text for t in talk[:2] for words in (t.key, t.text))
+            if message.role != "system" or any(quotes):
                 continue
             if words := repeated_instructions(message.text, early.messages, talk[-1].messages):
                 return words

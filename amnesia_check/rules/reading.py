@@ -47,7 +47,7 @@ def _readings(whole: Talk) -> Iterator[Reading]:
     is_plain = not any(turn.is_eventful for turn in whole)
     talk = [turn for turn in whole if turn.answer]
     # The model passes a tool turn's words on, so a specialist may rightly be given them again.
-    passed_on = {turn.key for turn in talk if turn.tools}
+    passed_on = {turn.key for turn in whole if turn.tools or turn.may_recur}
     said = [each for each in said_in(talk) if each.key and each.key not in passed_on]
     by_tag, known = {each.key: each for each in said}, dict[Message, Key]()
     for end, turn in enumerate(talk, 1):

@@ -8,10 +8,7 @@ from amnesia_check.engine.summaries import covered, summary_calls
 from amnesia_check.rules.answering import silence
 from amnesia_check.rules.fault import Fault, Turns
 
-_ONLY_THE_END = (
-    "the summariser is given only the end of what is removed. SummarizationMiddleware gives it "
-    "4,000 tokens, unless trim_tokens_to_summarize=None"
-)
+_ONLY_THE_END = "the summariser is given only the end of what is removed"
 
 
 def has_summarised(talk: Talk) -> bool:
@@ -39,7 +36,7 @@ def summary_is_carried(turns: Turns) -> Iterator[Fault]:
             talk = whole[: at + 1]
             if turn.restarts > whole[0].restarts and not is_durable:
                 break
-            if is_stuck(turn) and turn.context_tokens:
+            if is_stuck(turn) and turn.in_long_talk:
                 yield _stuck(talk)
                 break
             if turn.asks:
@@ -53,7 +50,7 @@ def summary_is_carried(turns: Turns) -> Iterator[Fault]:
 
 def outlives_a_restart(turns: Turns) -> bool:
     """Whether a short conversation's prompt held a fact that was told to an earlier process."""
-    short = (turn for turn in turns if not turn.context_tokens)
+    short = (turn for turn in turns if not turn.in_long_talk)
     return any(fact.restarts < t.restarts and t.holds(fact) for t in short for fact in t.asks)
 
 
@@ -126,10 +123,8 @@ def _stuck(talk: Talk) -> Fault:
     when = f"{outage} From then on" if (outage := _outage(talk)) else "After its first summary"
     if talk[-1].restarts > talk[0].restarts:
         when = "After a restart"
-    refused = talk[-1].calls and not talk[-1].error
-    what = "got no answer from the model." if refused else silence(talk[-1])
     guess = "summarising leaves the history in a state that the bot cannot use"
-    return Fault("stuck", talk[-1], f"{when}, even a short turn {what}", guess=guess)
+    return Fault("stuck", talk[-1], f"{when}, even a short turn {silence(talk[-1])}", guess=guess)
 
 
 def _named(turns: Talk, talk: Talk) -> str:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from amnesia_check.engine.script import TaggedTurn, Talk, talks_in
-from amnesia_check.engine.summaries import covered
+from amnesia_check.engine.script import TaggedTurn, Talk, tags_of, talks_in, without_ids
+from amnesia_check.engine.summaries import covered, quoted_in
 from amnesia_check.engine.tool_turns import calls_made, has_result, results
 from amnesia_check.model.refusals import unpaired
 from amnesia_check.rules.fault import Fault, Turns
@@ -48,6 +48,30 @@ def results_are_kept(turns: Turns) -> Iterator[Fault]:
                 break
 
 
+def specialists_are_told(turns: Turns) -> Iterator[Fault]:
+    """A tool that runs a graph is an agent, and it hears of the conversation so far."""
+    for talk in talks_in(turns):
+        for at, used in enumerate(talk):
+            if not (at and any(run.runs_a_graph for run in used.runs)):
+                continue
+            asker = next((call for call in used.calls if call.reply.tool_calls), None)
+            ids = {each.id for each in asker.reply.tool_calls} if asker else set()
+            later = used.calls[used.calls.index(asker) + 1 :] if asker else []
+            inner = [c for c in later if ids.isdisjoint(m.tool_call_id for m in c.prompt.messages)]
+            heard = quoted_in(talk, {tag for call in inner for tag in tags_of(call.prompt)})
+            if inner and heard.isdisjoint(each.key for each in talk[:at]):
+                name = next(run.name for run in used.runs if run.runs_a_graph)
+                what = (
+                    f"The agent behind {name} was sent nothing that the customer had said before."
+                )
+                guess = "a specialist is given only the request that the supervisor's model wrote"
+                advice = f"If it needs no more than that, leave out --tool {name}."
+                yield Fault(
+                    "specialist_not_told", used, what, guess=guess, lesson="16", advice=advice
+                )
+                break
+
+
 def results_to_keep(talk: Talk) -> Iterator[tuple[TaggedTurn, TaggedTurn, TaggedTurn, str]]:
     """A tool turn, the turn in which the model saw its result, the next turn, and the result."""
     for at, used in enumerate(talk[:-1]):
@@ -63,14 +87,32 @@ def results_to_keep(talk: Talk) -> Iterator[tuple[TaggedTurn, TaggedTurn, Tagged
 def after_tool(used: TaggedTurn) -> str:
     if used.paused is not None:
         return f"A call of {used.tools[0]} paused its turn."
-    return f"A turn that called {used.tools[0]} {'raised' if used.error else 'ended'}."
+    if used.trouble:  # the story tells of that
+        return ""
+    if not (error := tool_error(used)) and used.error:
+        return f"A turn that called {used.tools[0]} raised {used.error.rstrip('.')}."
+    return (
+        f"A turn that called {used.tools[0]} {'raised' if used.error else 'ended'}. {error}".strip()
+    )
+
+
+def tool_error(used: TaggedTurn) -> str:
+    """What the tool said to the arguments, which the checker may have made up."""
+    calls = [each for call in used.calls for each in call.reply.tool_calls]
+    for run in (run for run in used.runs if run.outcome in ("raised", "refused")):
+        given = next((call.arguments for call in calls if call.name == run.name), "{}")
+        error = " ".join(run.said.split()).rstrip(".")
+        return without_ids(f"On the arguments {given}, {run.name} raised {error}.")
+    return ""
 
 
 def _unpaired(talk: Talk, turn: TaggedTurn, open_ids: set[str]) -> Fault:
     used = next((each for each in talk if each.tools and open_ids & calls_made(each)), None)
     if used and used is not turn and not has_result(used):
-        what = f"{after_tool(used)} The next prompt held its call without a result."
-        if used.paused is not None:
+        what = f"{after_tool(used)} A later prompt held its call without a result."
+        if talk[talk.index(used) + 1] is turn and not turn.tools:
+            what = f"{after_tool(used)} The next prompt held its call without a result."
+        if used.paused is not None and not turn.after:
             return Fault("unanswered_pause", turn, what, _AFTER_A_PAUSE, lesson="14")
         return Fault("unanswered_tool_call", turn, what, _AFTER_AN_ERROR)
     half = "call without its result" if open_ids else "result without its call"

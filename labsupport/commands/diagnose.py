@@ -3,10 +3,17 @@
 import argparse
 import inspect
 import sys
+import time
 
 from amnesia_check.checks.table import EVERY_CHECK
 
 FAILED = 1
+LOG_SECONDS = 10  # between the progress lines of a run that is not in a terminal
+_ROUTES = {
+    "--new-session": "gives a session's id",
+    "--approve": "says yes to an approval",
+    "--reject": "says no to one",
+}
 
 
 def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -24,6 +31,10 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
     add("--tool", action="append", default=[], metavar="NAME[=JSON]", help="let the model call it")
     for flag, verb in (("--only", "run only"), ("--skip", "leave out")):
         add(flag, action="extend", nargs="+", default=[], metavar="CHECK", help=f"{verb} these")
+    add("--explore", type=float, default=0, metavar="SECONDS", help="play new scenarios so long")
+    add("--seed", type=int, default=0, metavar="N", help="of the generated scenarios (0)")
+    add("--replay", metavar="FILE", help="play only this scenario, or those of this JSON report")
+    add("--forget", metavar="TEXT", help="the message, or the request, that deletes a session")
     add("--json", action="store_true", help="print the report as JSON")
     add("--html", metavar="FILE", help="also write the report as a page, with each failure drawn")
     add("--turns", type=int, default=30, metavar="N", help="turns that a fact must last (30)")
@@ -34,6 +45,8 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
     add("--hosted", action="store_true", help="give the graph a checkpointer and a store")
     add("--context", metavar="JSON", help="values for the fields of a graph's context")
     add("--request", metavar="'METHOD /PATH BODY'", help="with {session}, {user} and {text} in it")
+    for flag, does in _ROUTES.items():
+        add(flag, metavar="'METHOD /PATH BODY'", help=f"the request that {does}")
     add("--header", action="append", default=[], metavar="'NAME: VALUE'", help="for --request")
     add("--env", action="append", default=[], metavar="NAME=VALUE", help="a setting of the bot's")
     add("--redis-url", metavar="URL", help="the bot's REDIS_URL, in place of a scratch server")
@@ -47,18 +60,26 @@ def _diagnose(args: argparse.Namespace, _extra: list[str]) -> int:
 
     known = inspect.signature(diagnose).parameters
     options = {name: value for name, value in vars(args).items() if name in known}
+    progress = _Progress()
     try:
-        report = diagnose(**options, _progress=lambda step: _show_progress(f"Checking: {step} ..."))
+        report = diagnose(**options, _progress=lambda step: progress.show(f"Checking: {step} ..."))
     except NothingJudged as error:
         report = error.report
     finally:
-        _show_progress("")
+        progress.show("")
     print(report.to_json() if args.json else report)
     if not report.is_judged:
         raise NothingJudged(report)
     return 0 if report.passed else FAILED
 
 
-def _show_progress(text: str) -> None:
-    if sys.stderr.isatty():
-        print(f"\r{text:40}\r", end="", file=sys.stderr, flush=True)
+class _Progress:
+    def __init__(self) -> None:
+        self._logged = time.monotonic()
+
+    def show(self, text: str) -> None:
+        if sys.stderr.isatty():
+            print(f"\r{text:60}\r", end="", file=sys.stderr, flush=True)
+        elif text and time.monotonic() > self._logged + LOG_SECONDS:
+            self._logged = time.monotonic()
+            print(text, file=sys.stderr, flush=True)

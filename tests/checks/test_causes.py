@@ -8,6 +8,7 @@ from checks.sample_bots import BROKEN, showing
 from labsupport import diagnose
 
 OTHERS = ["text", "tools", "stop", "overflow", "summary", "users"]
+OTHERS += ["effects", "recovery", "forget", "sequences"]
 
 NO_CHECKPOINTER = """
 from langchain.agents import create_agent

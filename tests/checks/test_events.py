@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from amnesia_check.checks.table import EVERY_CHECK
+from amnesia_check.checks.table import EVERY_CHECK, TABLE
 from checks.bots_for_events import BOTS, PLAIN, TOOLS, showing
 from checks.sample_bots import LOCKED, SHORT_TURNS
 from labsupport import LabError, diagnose, memory_tests
@@ -30,7 +30,7 @@ def test_a_bot_gets_its_verdict(write_bot, name, style):
 
 def test_every_such_check_has_a_bot_that_fails_it():
     failing = {name for name in BOTS if any(row[0] == "fail" for row in BOTS[name].values())}
-    assert failing == set(EVERY_CHECK) - set(SHORT_TURNS)
+    assert failing == {name for name in EVERY_CHECK if TABLE[name].scenarios} - set(SHORT_TURNS)
 
 
 def test_every_check_runs_by_default_so_a_leak_between_users_fails(write_bot, capsys):

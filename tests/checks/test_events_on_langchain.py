@@ -204,7 +204,7 @@ def weigh(order: str) -> str:
 
 def refund(order: str) -> str:
     """Refund an order."""
-    return "Refunded." if interrupt(f"Refund {order}?") == "yes" else "Not refunded."
+    return "Refunded." if interrupt(f"Refund {order}?") else "Not refunded."
 
 TOOLS += [track, weigh, refund]
 
@@ -213,6 +213,7 @@ def build_agent'''
     named = ["track", "weigh", "refund"]
     report = diagnose(f"{folder}/agent.py:astream", tool=named, context_tokens=16_000)
     others = {check.name: check.status for check in report.checks if check.status != "pass"}
-    assert others == {"users": "skip"}, report  # it takes no user id
+    assert others == {"users": "skip", "effects": "unknown"}, report  # it takes no user id
+    assert "weigh never did its work. On the arguments" in " ".join(repr(report).split())
     assert report.uncalled_tools == ()
     assert all(word in repr(report) for word in ("raised", "paused"))

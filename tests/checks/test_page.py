@@ -49,7 +49,7 @@ def test_a_page_is_not_written_over_the_bot_or_into_nowhere(write_bot):
 
 
 def test_every_lesson_that_a_failure_names_is_described_under_its_own_title():
-    assert {name[:2] for name in LESSONS} == {"08", *(row.lesson for row in TABLE.values())}
+    assert {name[:2] for name in LESSONS} == {"16", *(row.lesson for row in TABLE.values())}
     for name, (title, _) in LESSONS.items():
         assert f"# {name[:2]} · {title}" in (NOTEBOOKS / f"{name}.ipynb").read_text("utf-8")
 

@@ -42,17 +42,3 @@ def test_the_exit_code_is_2_when_nothing_was_judged(write_bot, capsys, only, cod
 def test_pytest_shows_it_as_a_skip_with_the_reason(write_bot, check):
     with pytest.raises(pytest.skip.Exception, match="--tool look"):
         memory_tests(write_bot(TOOLS["keeps all"][2]), only=[check])(check)
-
-
-def test_a_history_that_the_provider_keeps_is_not_called_a_crash(write_bot):
-    bot = write_bot("""
-        from openai import OpenAI
-        last = {}
-        def chat(s, text):
-            reply = OpenAI().responses.create(model="m", input=text, previous_response_id=last.get(s))
-            last[s] = reply.id
-            return reply.output_text
-        """)  # noqa: E501
-    with pytest.raises(LabError, match="leaves its history with the provider") as raised:
-        diagnose(bot, only=["recall", "isolation", "retention"])
-    assert raised.value.report.unknown == ["recall", "isolation", "retention"]

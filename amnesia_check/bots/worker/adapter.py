@@ -4,11 +4,21 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
-Chat = Callable[[str, str, str], Any]  # a session, a text and a user
 NAMES_A_USER = re.compile(r"^(user|customer)(_?id)?$")
-_PLACEHOLDER = re.compile(r"\{(session|user|text)\}")
+_PLACEHOLDER = re.compile(r"\{(session|user|text|request)\}")
+
+
+class Sent(NamedTuple):
+    session: str
+    text: str = ""
+    user: str = ""
+    request: str = ""  # its id, which a retry repeats
+    act: str = ""  # yes or no to an approval, forget, or new_session; by default, just the text
+
+
+Chat = Callable[[Sent], Any]
 
 
 class NoBot(Exception):
@@ -24,6 +34,7 @@ class Adapter:
     is_async: bool = False
     stored: Callable[[str], Any] = lambda session: None
     lacks: list[str] = field(default_factory=list)  # the fields of its context that have no value
+    takes_request_id: bool = False
 
 
 def kinds(value: Any) -> list[str]:
@@ -38,5 +49,5 @@ def filled(template: Any, values: dict[str, str], escape: Callable[[str], str] =
     if isinstance(template, list):
         return [filled(each, values, escape) for each in template]
     if isinstance(template, str):
-        return _PLACEHOLDER.sub(lambda found: escape(values[found[1]]), template)
+        return _PLACEHOLDER.sub(lambda found: escape(values.get(found[1], found[0])), template)
     return template

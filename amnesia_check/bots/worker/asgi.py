@@ -10,9 +10,10 @@ from collections.abc import AsyncIterator
 from typing import Any
 from urllib.parse import quote, unquote
 
-from amnesia_check.bots.worker.adapter import Adapter, NoBot, filled
+from amnesia_check.bots.worker.adapter import Adapter, NoBot, Sent, filled
 
 _ASGI = {"version": "3.0", "spec_version": "2.3"}
+_ID_FIELDS = ("threadid", "sessionid", "conversationid", "chatid", "id")
 EXAMPLE = '{"id": "{session}", "message": "{text}"}'
 
 
@@ -29,22 +30,38 @@ def is_app(value: Any) -> bool:
         return False
 
 
-def adapt(app: Any, name: str, request: Any, loop: asyncio.AbstractEventLoop) -> Adapter:
-    if not request:
+def adapt(
+    app: Any, name: str, requests: dict[str, Any], loop: asyncio.AbstractEventLoop
+) -> Adapter:
+    """`requests` has one for each act that has a route of its own, and under "" the usual one."""
+    if not requests:
         routes = getattr(app, "routes", ())
         posts = [each.path for each in routes if "POST" in (getattr(each, "methods", None) or ())]
         known = f" Its POST routes: {', '.join(posts)}." if posts else ""
         example = f"--request 'POST {(posts or ['/chat'])[0]} {EXAMPLE}'"
         raise NoBot(f"{name} is an ASGI app. Say how to ask it, as in {example}.{known}")
-    server = _Server(app, request)
+    server, usual = _Server(app, requests), json.dumps(requests[""])
     loop.run_until_complete(server.start())
-    takes_user = all(each in json.dumps(request) for each in ("{user}", "{session}"))
-    return Adapter(server.chat, server.stream, takes_user, is_async=True)
+    takes_user, has_id = "{user}" in usual and "{session}" in usual, "{request}" in usual
+    return Adapter(server.chat, server.stream, takes_user, is_async=True, takes_request_id=has_id)
+
+
+def _session_in(reply: str) -> str:
+    try:
+        given = json.loads(reply)
+    except ValueError:
+        given = reply.strip()
+    if isinstance(given, dict):
+        fields = {key.replace("_", "").lower(): value for key, value in given.items()}
+        given = next((fields[key] for key in _ID_FIELDS if key in fields), None)
+    if not isinstance(given, (str, int)) or given == "":
+        raise HttpError(f"--new-session: the reply has no thread_id or id: {reply[:300]}")
+    return str(given)
 
 
 class _Server:
-    def __init__(self, app: Any, request: dict[str, Any]) -> None:
-        self._app, self._request, self._state = app, request, dict[str, Any]()
+    def __init__(self, app: Any, requests: dict[str, Any]) -> None:
+        self._app, self._requests, self._state = app, requests, dict[str, Any]()
 
     async def start(self) -> None:
         events: asyncio.Queue[Any] = asyncio.Queue()
@@ -57,17 +74,23 @@ class _Server:
             await self._lifespan.task
             raise NoBot(f"the app failed to start. {answer.get('message', '')}")
 
-    async def chat(self, session: str, text: str, user: str) -> str:
-        reply = await self.stream(session, text, user)
-        return reply if isinstance(reply, str) else "".join([piece async for piece in reply])
+    async def chat(self, sent: Sent) -> str:
+        reply = await self.stream(sent)
+        reply = reply if isinstance(reply, str) else "".join([piece async for piece in reply])
+        return _session_in(reply) if sent.act == "new_session" else reply
 
-    async def stream(self, session: str, text: str, user: str) -> Any:
+    async def stream(self, sent: Sent) -> Any:
         """A reply of known length is given whole, since a customer cannot stop it part-way."""
-        scope, body = self._scope({"session": session, "text": text, "user": user})
+        request = self._requests.get(sent.act, self._requests[""])
+        scope, body = self._scope(request, sent._asdict())
         events: asyncio.Queue[Any] = asyncio.Queue()
         events.put_nowait({"type": "http.request", "body": body, "more_body": False})
         exchange = _Exchange(self._app, scope, events)
-        head = await exchange.next_message()
+        try:
+            head = await exchange.next_message()
+        except asyncio.CancelledError:  # the caller has hung up, which cancels no handler
+            events.put_nowait({"type": "http.disconnect"})
+            raise
         if head is None:
             raise HttpError("the app sent no response")
         pieces = exchange.pieces()
@@ -75,12 +98,12 @@ class _Server:
             return pieces
         reply = "".join([piece async for piece in pieces])
         if head["status"] >= 300:
-            asked = f"{scope['method']} {self._request['path']}"
+            asked = f"{scope['method']} {request['path']}"
             raise HttpError(f"{asked} was answered with {head['status']}: {reply[:300]}")
         return reply
 
-    def _scope(self, values: dict[str, str]) -> tuple[dict[str, Any], bytes]:
-        request, body = self._request, b""
+    def _scope(self, request: Any, values: dict[str, str]) -> tuple[dict[str, Any], bytes]:
+        body = b""
         target = filled(request["path"], values, lambda value: quote(value, safe=""))
         path, _, query = quote(target, safe="/?&=%:@+,;").partition("?")
         headers = {"host": "localhost"}

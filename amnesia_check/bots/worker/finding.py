@@ -9,9 +9,10 @@ from types import ModuleType
 from typing import Any
 
 from amnesia_check.bots.worker import asgi, graphs, runnables
-from amnesia_check.bots.worker.adapter import Adapter, NoBot
+from amnesia_check.bots.worker.adapter import Adapter, Chat, NoBot, Sent
 
 _NAMES_A_SESSION = re.compile(r"session|thread|conversation|_id$|^sid$")
+_ONLY_A_SESSION = re.compile(r"session|thread|conversation|chat|^(s|s?id)$")
 
 
 def choose_name(module: ModuleType, options: dict[str, Any]) -> str:
@@ -48,7 +49,7 @@ def adapt(
         advice = f" Did you mean FILE:{bots[0]}?" if bots else ""
         raise NoBot(f"the bot defines no function {name}(session_id, text).{advice}")
     if asgi.is_app(bot):
-        return asgi.adapt(bot, name, options.get("request"), loop)
+        return asgi.adapt(bot, name, options.get("request") or {}, loop)
     if options.get("request"):
         raise NoBot(f"--request is for an ASGI app, and {name} is none.")
     if options.get("hosted"):
@@ -71,7 +72,8 @@ def adapt(
 
 def _of_function(function: Any) -> Adapter:
     signature = inspect.signature(function)
-    names = list(signature.parameters)
+    names = [name for name in signature.parameters if name != "request_id"]
+    takes_id = "request_id" in signature.parameters
     others = [signature.parameters[name] for name in names if name != "user_id"]
     # In chat(user_id, text) and chat(user_id, text, locale="en"), that id is the session's.
     takes_user = "user_id" in names[2:] or (
@@ -80,16 +82,34 @@ def _of_function(function: Any) -> Adapter:
     first_two = [each.name for each in others[:2]] if takes_user else names[:2]
     is_swapped = [bool(_NAMES_A_SESSION.search(each)) for each in first_two] == [False, True]
 
-    def chat(session: str, text: str, user: str) -> Any:
-        given = [text, session] if is_swapped else [session, text]
-        if not takes_user:
+    def chat(sent: Sent) -> Any:
+        given = [sent.text, sent.session] if is_swapped else [sent.session, sent.text]
+        if not (takes_user or takes_id):
             return function(*given)
+        ids = {"user_id": sent.user} if takes_user else {}
         call = signature.bind_partial()
-        call.arguments.update(zip(first_two, given), user_id=user)
+        call.arguments.update(zip(first_two, given), **ids)
+        call.arguments.update({"request_id": sent.request} if takes_id else {})
         return function(*call.args, **call.kwargs)
 
     is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
-    return Adapter(chat, chat, takes_user, is_async=is_async)
+    return Adapter(chat, chat, takes_user, is_async=is_async, takes_request_id=takes_id)
+
+
+def forgetter(module: ModuleType, takes_user: bool) -> Chat | None:
+    """The module's forget(session_id). One that takes something else is a tool, or a helper."""
+    function = getattr(module, "forget", None)
+    if not inspect.isfunction(function):
+        return None
+    parameters = inspect.signature(function).parameters.values()
+    names = [each.name for each in parameters if _is_essential(each)]
+    others = [name for name in names if name != "user_id"]
+    is_session = len(others) == 1 and _ONLY_A_SESSION.search(others[0])
+    if not (is_session or (names == ["user_id"] and not takes_user)):
+        return None
+    return lambda sent: function(
+        **{name: sent.user if name == "user_id" and others else sent.session for name in names}
+    )
 
 
 def _is_essential(parameter: inspect.Parameter) -> bool:

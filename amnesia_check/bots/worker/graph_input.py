@@ -5,28 +5,48 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import re
-import uuid
 from typing import Any, Callable
 
-from amnesia_check.bots.worker.adapter import NAMES_A_USER, NoBot, filled
+from amnesia_check.bots.worker.adapter import NAMES_A_USER, NoBot, Sent, filled
 
 TEXT_FIELDS = ("input", "question", "query", "user_input", "message", "text")
 _SESSION_FIELDS = ("thread_id", "session_id", "conversation_id")
 _UNKNOWN = "so its input is unknown. Call it from a function chat(session_id, text)."
 
 
-def input_builder(graph: Any) -> Callable[[str], Any]:
+def input_builder(graph: Any) -> tuple[Callable[[Sent], Any], bool]:
+    """Also whether the input is a message, whose id is the request's."""
     from langchain_core.messages import HumanMessage
 
     field, form = _of_entrypoint(graph) if "__previous__" in graph.channels else _of_state(graph)
 
-    def build(text: str) -> Any:
+    def build(sent: Sent) -> Any:
         # With an id, a second attempt replaces the first in the state.
-        message = HumanMessage(text, id=str(uuid.uuid4()))
-        value = {"text": text, "message": message, "messages": [message]}[form]
+        message = HumanMessage(sent.text, id=sent.request)
+        value = {"text": sent.text, "message": message, "messages": [message]}[form]
         return {field: value} if field else value
 
-    return build
+    return build, form != "text"
+
+
+def answer_to(state: Any, approves: bool, otherwise: Any) -> Any:
+    """The input that answers what the graph waits for. If it waits for nothing, `otherwise`."""
+    from langgraph import types
+
+    pauses = [pause for task in state.tasks for pause in task.interrupts]
+    if not pauses:
+        return None if approves and state.next else otherwise  # interrupt_before asks nothing
+    answers = {getattr(pause, "id", ""): _answer(pause.value, approves) for pause in pauses}
+    return types.Command(resume=answers.get("", answers))  # older releases have no ids
+
+
+def _answer(question: Any, approves: bool) -> Any:
+    decision = {"type": "approve" if approves else "reject"}
+    if isinstance(question, dict) and "action_requests" in question:  # HumanInTheLoopMiddleware
+        return {"decisions": [decision] * len(question["action_requests"])}
+    if isinstance(question, dict) and question.get("type") == "tool_approval":
+        return decision
+    return "yes" if approves else False  # right for both `if answer` and `answer == "yes"`
 
 
 def _of_state(graph: Any) -> tuple[str | None, str]:

@@ -7,10 +7,11 @@ import copy
 import inspect
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from typing import Any
 
-from amnesia_check.bots.worker.adapter import Adapter, NoBot, kinds
-from amnesia_check.bots.worker.graph_input import Context, input_builder
+from amnesia_check.bots.worker.adapter import Adapter, NoBot, Sent, kinds
+from amnesia_check.bots.worker.graph_input import Context, answer_to, input_builder
 from amnesia_check.bots.worker.runnables import Caller
 
 
@@ -19,10 +20,24 @@ def is_graph(value: Any) -> bool:
 
 
 def adapt(graph: Any, given: dict[str, Any], is_async: bool = False) -> Adapter:
-    build_input, context = input_builder(graph), Context(graph, given)
+    (build_input, has_id), context = input_builder(graph), Context(graph, given)
 
-    def arguments(session: str, text: str, user: str) -> dict[str, Any]:
-        return {"input": build_input(text), **context.arguments(session, user)}
+    def arguments(sent: Sent) -> dict[str, Any]:
+        return {"input": build_input(sent), **context.arguments(sent.session, sent.user)}
+
+    def send(call: Any, sent: Sent) -> Any:
+        if sent.act not in ("yes", "no") or not graph.checkpointer:
+            return call(sent)
+        plain = arguments(sent)
+
+        def answer(state: Any) -> Any:
+            return call(sent, input=answer_to(state, sent.act == "yes", plain["input"]))
+
+        async def answer_on_the_loop() -> Any:
+            reply = answer(await graph.aget_state(plain["config"]))
+            return await reply if inspect.isawaitable(reply) else reply
+
+        return answer_on_the_loop() if caller.is_async else answer(graph.get_state(plain["config"]))
 
     def stored(session: str) -> Any:
         config = context.arguments(session, session)["config"]
@@ -35,9 +50,8 @@ def adapt(graph: Any, given: dict[str, Any], is_async: bool = False) -> Adapter:
     is_async |= any(getattr(step, "func", True) is None for step in steps)
     caller = Caller(graph, arguments, is_async, stream_mode="messages")
     takes_user = context.takes_user or getattr(graph, "store", None) is not None
-    adapter = Adapter(caller.chat, caller.stream, takes_user, is_graph=True, stored=stored)
-    adapter.lacks = context.missing
-    return adapter
+    chat, stream = partial(send, caller.chat), partial(send, caller.stream)
+    return Adapter(chat, stream, takes_user, True, False, stored, context.missing, has_id)
 
 
 def _messages(snapshot: Any) -> Any:
@@ -64,13 +78,14 @@ def hosted(bot: Any, name: str, given: dict[str, Any], loop: asyncio.AbstractEve
             graph.checkpointer, graph.store = saver, store
             yield adapt(graph, given, is_async=True)
 
-    async def chat(session: str, text: str, user: str) -> Any:
-        async with served(session, user) as adapter:
-            return await adapter.chat(session, text, user)
+    async def chat(sent: Sent) -> Any:
+        async with served(sent.session, sent.user) as adapter:
+            return await adapter.chat(sent)
 
-    async def stream(session: str, text: str, user: str) -> AsyncIterator[str]:
-        async with served(session, user) as adapter:
-            pieces = adapter.stream(session, text, user)
+    async def stream(sent: Sent) -> AsyncIterator[str]:
+        async with served(sent.session, sent.user) as adapter:
+            pieces = adapter.stream(sent)
+            pieces = await pieces if inspect.isawaitable(pieces) else pieces
             try:
                 async for piece in pieces:
                     yield piece
@@ -81,15 +96,14 @@ def hosted(bot: Any, name: str, given: dict[str, Any], loop: asyncio.AbstractEve
         async with served(session, session) as adapter:
             return await adapter.stored(session)
 
-    async def first_context() -> Context:
+    async def first_context() -> tuple[Context, bool]:
         async with AsyncExitStack() as cleanup:
             config = Context(None, given).arguments("first", "first")["config"]
             graph = await _graph_of(bot, name, config, cleanup)
-            input_builder(graph)  # refuses a graph that takes no text
-            return Context(graph, given)
+            return Context(graph, given), input_builder(graph)[1]
 
-    context = loop.run_until_complete(first_context())
-    return Adapter(chat, stream, context.takes_user, True, True, stored, context.missing)
+    context, has_id = loop.run_until_complete(first_context())
+    return Adapter(chat, stream, context.takes_user, True, True, stored, context.missing, has_id)
 
 
 async def _graph_of(bot: Any, name: str, config: dict[str, Any], cleanup: AsyncExitStack) -> Any:

@@ -11,6 +11,7 @@ from types import FunctionType
 from typing import Any
 
 from amnesia_check.bots.worker.adapter import kinds
+from amnesia_check.bots.worker.tool_watch import running
 
 
 def is_tool(name: str, fields: list[str]) -> bool:
@@ -83,6 +84,8 @@ class LibraryEvents:
         def watched(graph: Any, *args: Any, **kwargs: Any) -> Any:
             has_one = self._found.get("has_checkpointer") or graph.checkpointer not in (None, False)
             self._found["has_checkpointer"] = has_one
+            if tool := running.get():
+                tool["runs_a_graph"] = True
             return stream(graph, *args, **kwargs)
 
         return watched

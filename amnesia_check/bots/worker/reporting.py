@@ -50,15 +50,14 @@ def _tool_fields(fields: dict[str, Any]) -> list[Any]:
     return [calls, str(answered) if answered else None]
 
 
+def is_own(file: str, folders: list[str]) -> bool:
+    """Whether the file is the bot's, and not a library's or ours."""
+    is_foreign = file.startswith(_NOT_THE_BOTS) or "site-packages" in file
+    return file.startswith(tuple(folders)) and not is_foreign
+
+
 def own_frames(frames: traceback.StackSummary, folders: list[str]) -> list[traceback.FrameSummary]:
-    """The frames that stand in the bot's own files, not in a library's or in ours."""
-    return [
-        frame
-        for frame in frames
-        if frame.filename.startswith(tuple(folders))
-        and not frame.filename.startswith(_NOT_THE_BOTS)
-        and "site-packages" not in frame.filename
-    ]
+    return [frame for frame in frames if is_own(frame.filename, folders)]
 
 
 def own_lines(frames: traceback.StackSummary, folders: list[str]) -> list[str]:

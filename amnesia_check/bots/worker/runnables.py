@@ -7,10 +7,10 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import closing
 from typing import Any, Callable
 
-from amnesia_check.bots.worker.adapter import NAMES_A_USER, Adapter, kinds
+from amnesia_check.bots.worker.adapter import NAMES_A_USER, Adapter, Sent, kinds
 from amnesia_check.bots.worker.reporting import text_of
 
-Arguments = Callable[[str, str, str], "dict[str, Any]"]  # of invoke, for a session, text and user
+Arguments = Callable[[Sent], "dict[str, Any]"]  # of invoke
 _WANTS_ASYNC = re.compile(r"ainvoke|async mode|async API|[Ss]ynchronous")
 
 
@@ -31,10 +31,10 @@ def adapt(runnable: Any, history: Any) -> Adapter:
     ids = [spec.id for spec in history.history_factory_config]
     users = list(filter(NAMES_A_USER.search, ids))[: len(ids) - 1]
 
-    def arguments(session: str, text: str, user: str) -> dict[str, Any]:
-        messages = [HumanMessage(text)]
-        given = {field: messages if field == "messages" else text} if field else messages
-        named = {each: user if each in users else session for each in ids}
+    def arguments(sent: Sent) -> dict[str, Any]:
+        messages = [HumanMessage(sent.text)]
+        given = {field: messages if field == "messages" else sent.text} if field else messages
+        named = {each: sent.user if each in users else sent.session for each in ids}
         return {"input": given, "config": {"configurable": named}}
 
     def stored(session: str) -> Any:
@@ -54,8 +54,8 @@ class Caller:
         self._runnable, self._arguments, self._streaming = runnable, arguments, streaming
         self.is_async, self._is_proven = is_async, False
 
-    def chat(self, session: str, text: str, user: str) -> Any:
-        given = self._arguments(session, text, user)
+    def chat(self, sent: Sent, **instead: Any) -> Any:
+        given = self._arguments(sent) | instead
         if not self.is_async:
             try:
                 result = self._runnable.invoke(**given)
@@ -67,8 +67,8 @@ class Caller:
                 self.is_async = True
         return _awaited_reply(self._runnable.ainvoke(**given))
 
-    def stream(self, session: str, text: str, user: str) -> Any:
-        given = self._arguments(session, text, user) | self._streaming
+    def stream(self, sent: Sent, **instead: Any) -> Any:
+        given = self._arguments(sent) | self._streaming | instead
         if self.is_async:
             return _async_texts(self._runnable.astream(**given))
         return _texts(self._runnable.stream(**given))

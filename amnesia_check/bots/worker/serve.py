@@ -16,6 +16,7 @@ import sys
 import tempfile
 import threading
 import traceback
+import uuid
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any, Callable
@@ -29,12 +30,13 @@ from amnesia_check.bots.worker import (
     loading,
     reporting,
     stopping,
+    tool_watch,
 )
-from amnesia_check.bots.worker.adapter import Adapter
+from amnesia_check.bots.worker.adapter import Adapter, Sent
 from amnesia_check.bots.worker.background import OUR_THREADS, Background
 
 END_OF_OUTPUT = b"\0end of output\0"
-BACKGROUND_OPS = ("settle", "note_turns_in_flight", "is_tool")
+BACKGROUND_OPS = ("settle", "note_turns_in_flight", "is_tool", "arm", "hang_up")
 Request = dict[str, Any]
 
 
@@ -139,23 +141,48 @@ class Worker:
         if op in ("chat", "stop"):
             return self._chat(*args)
         if op == "traits":
-            traits = {key: getattr(self._bot, key) for key in ("takes_user", "is_graph", "lacks")}
-            return traits | {"name": self._name}
+            return self._traits()
+        if op == "arm":
+            return self._tools.arm(*args)
+        if op == "hang_up":
+            return stopping.hang_up()
         if op == "is_tool":
             return library_events.is_tool(*args)
         # `stored` and `details` are optional.
         fallback = getattr(self._bot, op, lambda _session: None)
         return getattr(self._module, op, fallback)(*args)
 
-    def _chat(self, session: str, text: str, user: str = "", stop_at: str | None = None) -> Any:
+    def _traits(self) -> dict[str, Any]:
+        keys = "takes_user", "takes_request_id", "is_graph", "lacks"
+        modules = list(sys.modules.values())
+        files = (vars(each).get("__file__") for each in modules if isinstance(each, ModuleType))
+        return {key: getattr(self._bot, key) for key in keys} | {
+            "name": self._name,
+            "forgets": bool(self._forget),
+            "tools": sorted(self._tools.found),
+            "files": [file for file in files if file and reporting.is_own(file, self._folders)],
+        }
+
+    def _chat(
+        self,
+        session: str,
+        text: str,
+        user: str = "",
+        request: str = "",
+        act: str = "",
+        stop_at: str | None = None,
+    ) -> Any:
         assert self._bot
         self._events.watch_graphs()
+        sent = Sent(session, text, user or session, request or str(uuid.uuid4()), act)
+        if act == "forget" and self._forget:
+            return self._forget(sent)
         if stop_at is None:
-            return self._bot.chat(session, text, user or session)
-        return stopping.stop_reading(self._bot.stream(session, text, user or session), stop_at)
+            return self._bot.chat(sent)
+        return stopping.stop_reading(self._bot.stream(sent), stop_at)
 
     def _plain(self, request: Request, value: Any) -> Any:
-        if request["op"] in ("settle", "stop", "traits", "is_tool"):
+        if request["op"] in ("settle", "stop", "traits", "is_tool", "hang_up"):
             return value
         if request["op"] == "stored" and value is not None:
             items = [value] if isinstance(value, str) else value
@@ -188,10 +215,16 @@ class Worker:
             guard.install(allowed, self._send)
         sys.dont_write_bytecode = True  # nothing is written beside the bot
         asyncio.set_event_loop(self._loop)
+        self._tools = tool_watch.ToolWatch(options.get("tools", []), self._tell)
         self._module = loading.load_module(source, project)
         asyncio.set_event_loop(self._loop)  # again, as asyncio.run() unsets it
         self._name = name or finding.choose_name(self._module, options)
         self._bot = finding.adapt(self._module, self._name, options, self._loop)
+        has_own_way = options.get("forgets_by_request")
+        self._forget = (
+            None if has_own_way else finding.forgetter(self._module, self._bot.takes_user)
+        )
+        self._tools.find_tools(self._folders)
         self._background = Background(self._loop, self._folders)
         self._is_async = self._bot.is_async
 
@@ -203,6 +236,9 @@ class Worker:
         # Output travels on another pipe. The mark tells the parent that it has all of it.
         os.write(2, END_OF_OUTPUT)
         self._send({"id": request["id"], **answer})
+
+    def _tell(self, event: dict[str, Any]) -> None:
+        self._send({"event": event})
 
     def _send(self, message: dict[str, Any]) -> None:
         with self._answering:

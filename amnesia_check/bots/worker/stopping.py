@@ -11,12 +11,13 @@ from amnesia_check.bots.worker.reporting import text_of
 
 # This counts rounds of the event loop and not seconds, so a busy machine gets as many.
 CATCH_UP_ROUNDS = 60
+_reading: set[asyncio.Task[Any]] = set()
 
 
 def stop_reading(reply: Any, words: str) -> Any:
     """Gives the text that was shown, and whether it was cut off once it held `words`."""
     if inspect.isawaitable(reply) or inspect.isasyncgen(reply):
-        return _stop_async(reply, words)
+        return _until_hung_up(reply, words)
     if not isinstance(reply, Iterator):
         return text_of(reply), False
     shown = ""
@@ -26,6 +27,25 @@ def stop_reading(reply: Any, words: str) -> Any:
             getattr(reply, "close", lambda: None)()
             return shown, True
     return shown, False
+
+
+def hang_up() -> bool:
+    """Stop reading now. False for a sync bot, which cannot hear of that before its next piece."""
+    tasks = list(_reading)
+    for task in tasks:
+        task.get_loop().call_soon_threadsafe(task.cancel)
+    return bool(tasks)
+
+
+async def _until_hung_up(reply: Any, words: str) -> Any:
+    task: Any = asyncio.current_task()
+    _reading.add(task)
+    try:
+        return await _stop_async(reply, words)
+    except asyncio.CancelledError:
+        return "", True
+    finally:
+        _reading.discard(task)
 
 
 async def _stop_async(reply: Any, words: str) -> Any:

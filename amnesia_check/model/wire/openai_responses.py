@@ -9,7 +9,6 @@ from amnesia_check.model.refusals import refused
 from amnesia_check.model.wire import common, openai_chat
 from amnesia_check.model.wire.common import NAMED_EVENTS, Exchange, Json, Route
 
-KEEPS_NO_HISTORY = "it keeps no history of its own, so it cannot continue a stored response"
 CUT_SHORT = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 
