@@ -5,6 +5,7 @@ python3 start.py bench [NAME ...]     docs/performance.md gives the method of ea
 
 import argparse
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -39,6 +40,11 @@ from refresh_notebooks import NOTEBOOKS
 ROUNDS = 5
 FACT = "My order number is 4417."
 ASSISTANT = bot_cells(NOTEBOOKS / "00_start_here.ipynb")["assistant"]
+A_TOOL = """
+def track(parcel: str) -> str:
+    "Say where a parcel is."
+    return "It is at the depot."
+"""
 FIRST_REPLY = """
 import asyncio, inspect, runpy, sys
 from amnesia_check import tokens
@@ -136,18 +142,24 @@ def turn() -> Iterator[Figure]:
 
 def diagnose() -> Iterator[Figure]:
     source = (NOTEBOOKS.parent / "snippets" / "agent.py").read_text(encoding="utf-8")
+    source = source.replace("TOOLS: list[Any] = []", f"{A_TOOL}\nTOOLS = [track]")
+
+    def run(bot: Bot, *options: str) -> str:
+        command = [sys.executable, "-m", "labsupport", "diagnose", str(bot.file), *options]
+        environment = os.environ | {"PYTHONPATH": str(bot.path[0])}
+        ended = subprocess.run(command, capture_output=True, env=environment, encoding="utf-8")
+        assert ended.returncode == (bot is broken), ended.stdout + ended.stderr
+        return ended.stdout
+
     with saved(ASSISTANT) as broken, saved(source) as correct:
-        for label, bot, target in (
-            ("A diagnosis: lesson 00's bot", broken, 4),
-            ("A diagnosis: agent.py", correct, 3.5),
+        for label, bot, options, target in (
+            ("A diagnosis: lesson 00's bot", broken, (), 4),
+            ("A diagnosis: agent.py with a tool", correct, ("--tool", "track"), 8),
         ):
-            file = bot.file if bot is broken else bot.path[0] / "agent.py"
-            command = [sys.executable, "-m", "labsupport", "diagnose", str(file)]
-
-            def run(command: list[str] = command) -> None:
-                assert subprocess.run(command, capture_output=True).returncode in (0, 1)
-
-            yield Figure(label, target, [(seconds(run), cold_start(bot)) for _ in range(ROUNDS)])
+            pairs = [(seconds(run, bot, *options), cold_start(bot)) for _ in range(ROUNDS)]
+            yield Figure(label, target, pairs)
+        [played] = re.findall(r"(\d+) scenarios", run(correct, *options, "--explore", "60"))
+        yield Figure("Sixty, over a minute's --explore", 1, [(60, int(played))], "scenarios")
 
 
 def grade() -> Iterator[Figure]:

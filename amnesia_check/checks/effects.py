@@ -34,8 +34,10 @@ def scenarios(run: Run) -> Iterator[Scenario]:
             yield Scenario([UseTool(name), twice], needs="replicas" * (replica == "B"))
         for other in (other for other in waits if not waits[other]):
             yield Scenario([UseTool(name, beside=other), Answer(), SmallTalk()])
-    for trouble in AFTER_THE_WORK:
+    for trouble in reversed(AFTER_THE_WORK):
         for name in waits:
+            if trouble == "kill" and any(map(awaits_a_dead_lock, run.turns)):
+                break  # each further one would wait for that lock too
             steps = [*upset(name, waits[name], trouble), Retry(), SmallTalk()]
             yield Scenario(steps, needs="restart" * (trouble == "kill"))
 

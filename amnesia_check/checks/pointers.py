@@ -12,7 +12,7 @@ _AGENT = "create_agent|create_react_agent|create_deep_agent"
 _WRAP = "graph = one_turn.wrap(graph)  # from: labsupport copy one_turn FOLDER"
 _MEMORY = "middleware=[*memory(model)]  # from: labsupport copy agent_memory FOLDER"
 _PAIRED = 'model.invoke(paired(state["messages"]))  # from: labsupport copy tool_pairs FOLDER'
-_TOO_LONG = r"overflow:|:\w*context|:stuck_after_paste"
+_TOO_LONG = r"overflow:|:\w*context"
 
 # The first row counts whose pattern fits "check:fault", and whose call the bot's files make. A
 # call is its name and its keywords, as in "compile(cache,checkpointer,)".
@@ -61,6 +61,9 @@ _ROWS = [
     ("result_exceeds_context", _AGENT, f"Cut the result in the tool, or in the prompt:\n{_MEMORY}"),
     ("stuck_after_blocked", "PIIMiddleware", (
         f"The message is saved before the guard sees it. The next turn must drop it:\n{_WRAP}"
+    )),
+    ("stuck_after_(paste|empty)", _SAVER, (
+        f"Refuse such a message before it is saved, or have the next turn drop it:\n{_WRAP}"
     )),
     ("doubled_message_after_(model_error|outage)", _SAVER, (
         "Go on with the run that failed, in place of sending the question again:\n"

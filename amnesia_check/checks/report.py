@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from amnesia_check.checks.table import SEQUENCES, TABLE
 from amnesia_check.engine.story import numbered
-from amnesia_check.errors import LabError
+from amnesia_check.errors import LabError, printable
 from amnesia_check.markup import as_text
 
 JSON_VERSION = 1
@@ -40,8 +40,10 @@ class Check:
 
     def lines(self) -> list[str]:
         """The evidence, with each step of its story on a line."""
-        story = numbered(self.scenario)
-        return [*story, self.evidence.removeprefix(" ".join(story)).strip()]
+        if not (story := numbered(self.scenario)):
+            return [self.evidence]
+        before, _, after = self.evidence.partition(printable(" ".join(story)))
+        return list(filter(None, [before.strip(), *map(printable, story), after.strip()]))
 
     def details(self) -> dict[str, str]:
         if self.status != "fail":

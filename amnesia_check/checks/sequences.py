@@ -1,7 +1,7 @@
 """The check `sequences`: play generated scenarios, and shrink one that breaks a rule."""
 
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from random import Random
@@ -16,9 +16,11 @@ from amnesia_check.checks.trial import Trial
 from amnesia_check.checks.verdict import Run, Verdict, passed, skipped, unknown
 from amnesia_check.checks.weighing import blame, verdict_on
 from amnesia_check.engine.play import Play
-from amnesia_check.engine.steps import Restart, Step, calm
+from amnesia_check.engine.script import TaggedTurn
+from amnesia_check.engine.steps import Restart, Step, Stop, calm
 from amnesia_check.engine.story import told
-from amnesia_check.rules.answering import silence
+from amnesia_check.engine.tool_turns import calls_made
+from amnesia_check.rules.answering import awaits_a_dead_lock, silence
 from amnesia_check.rules.fault import Fault
 
 BY_DEFAULT = 6  # scenarios
@@ -58,7 +60,9 @@ class _Search:
         good = {name for name in runs if verdict_on(name, runs[name], found[name]).status == "pass"}
         harmful = {fault.turn.after for faults in found.values() for _, fault in faults}
         # A kill costs a process of its own, which the default run does not pay for.
-        repertoire = Repertoire.of(runs, good, harmful | ({"kill"} if not plan.explore else set()))
+        if not plan.explore or any(map(awaits_a_dead_lock, self._trial.turns)):
+            harmful.add("kill")
+        repertoire = Repertoire.of(runs, good, harmful)
         deadline, doubt = time.monotonic() + plan.explore, ""
         size = BATCH if plan.explore else BY_DEFAULT
         for played in count(size, size):
@@ -88,7 +92,7 @@ class _Search:
             [(again, result)] = self._play_together([steps]).items()
             if not (same := [fault for fault in result.faults if fault.name == name]):
                 return None
-            story = f"This was shrunk from a scenario of seed {self._trial.plan.seed}."
+            story = f"Seed {self._trial.plan.seed} gave this scenario:"
             self._run.faults.clear()
             self._note(again, replace(result, faults=same), story)
             return steps_up_to(same[0], again, result.play)
@@ -135,13 +139,11 @@ class _Search:
 
 
 def _not_taken(scenario: Scenario, play: Play) -> list[Step]:
-    def taken() -> Iterator[int]:
-        for turn in play.turns:
-            is_unmet = turn.trouble and not turn.met_trouble
-            is_uncalled = turn.tools and not turn.repeats and not turn.calls
-            yield from [] if is_unmet or is_uncalled else [play.places[turn.step]]
+    def has_happened(turn: TaggedTurn) -> bool:
+        is_unstopped = isinstance(play.steps[turn.step], Stop) and not turn.stopped
+        is_uncalled = turn.tools and not (turn.repeats or calls_made(turn))
+        return not (is_unstopped or is_uncalled or (turn.trouble and not turn.met_trouble))
 
-    places = set(taken())
-    return [
-        step for at, step in enumerate(scenario.steps) if at not in places and step != Restart()
-    ]
+    places = {play.places[turn.step] for turn in play.turns if has_happened(turn)}
+    steps = enumerate(scenario.steps)
+    return [step for at, step in steps if at not in places and step != Restart()]

@@ -86,7 +86,8 @@ def failure(found: Found) -> Verdict:
     cause = fault.cause or likely(scenario.guess or fault.guess)
     names = tuple(dict.fromkeys(each.full_name for _, each in found))
     data = as_data(scenario.steps) if scenario.is_told_in_steps else None
-    parts = [*numbered(data), fault.what.strip(), story] if data else [story, fault.what.strip()]
+    what = fault.what.strip()
+    parts = [story, *numbered(data), what]
     trouble = TROUBLES.get(fault.turn.after)
     lesson = fault.lesson or (trouble.lesson if trouble else "")
     evidence = " ".join(filter(None, parts))

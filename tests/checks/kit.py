@@ -118,3 +118,51 @@ def stored_turn(session, text, show=list):
     reply = answer(history, text, show)
     save(session, history)
     return reply
+
+
+def with_results(history):
+    """A stand-in for each call that was left open."""
+    whole = []
+    for at, message in enumerate(history):
+        whole.append(message)
+        done = {later.get("tool_call_id") for later in history[at:]}
+        whole += [
+            result(c, "Unknown.") for c in message.get("tool_calls", ()) if c["id"] not in done
+        ]
+    return whole
+
+
+def once(s, call, tool):
+    """Run a call, unless it has begun before."""
+    if load(call["id"]):
+        return "Unknown."
+    save(call["id"], ["begun"])
+    return run(s, call, tool)
+
+
+def run(s, call, tool):
+    return tool(**json.loads(call["function"]["arguments"]))
+
+
+def stored_act(s, text, tools, request_id=None, run=run, show=with_results):
+    """An agent's turn, saved at each step. A request that comes again goes on where it was."""
+    with shared_lock(s):
+        history = load(s)
+        if request_id and request_id in load(f"{s} requests"):
+            turn = next(
+                at for at, message in enumerate(history) if message.get("name") == request_id
+            )
+            later = [m for m in history[turn + 1 :] if m["role"] == "assistant" and m["content"]]
+            if later:
+                return later[0]["content"]
+        else:
+            append(f"{s} requests", request_id)
+            save(s, history := [*history, user(text) | {"name": request_id}])
+        while True:
+            for call in history[-1].get("tool_calls", ()):
+                tool = tools[call["function"]["name"]]
+                save(s, history := [*history, result(call, run(s, call, tool))])
+            reply = complete(show(history), tools=offer(*tools))
+            save(s, history := [*history, reply])
+            if "tool_calls" not in reply:
+                return reply["content"]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from checks.bots_for_events import TOOLS
-from labsupport import LabError, diagnose, memory_tests
+from labsupport import diagnose, memory_tests
 from labsupport.cli import main
 
 LEAKS_THROUGH_A_TOOL = """

@@ -193,3 +193,90 @@ def test_the_manuals_adapter_tells_a_right_script_from_wrong_ones(write_bot, tmp
         write_bot(SCRIPTS[library].format(HISTORIES[library]) + resume, "app.py")
         report = diagnose(adapter, python=python, only=["restart", "replicas"], timeout=180)
         assert report.failed == failed, report
+
+
+THREADS = """
+import uuid
+from fastapi import Body, FastAPI, HTTPException
+app = FastAPI()
+def refund(note): return "Refunded."
+
+def go_on(thread, history):
+    save(thread, [*history, reply := complete(with_results(history), tools=offer("refund"))])
+    return reply["content"] or "Staff will decide."
+
+@app.post("/threads")
+def new_thread():
+    save(f"{(thread := uuid.uuid4().hex)} exists", [1])
+    return {"id": 0, "threadId": thread}
+
+@app.post("/threads/{thread}")
+def say(thread: str, text: str = Body(), id: str = Body()):
+    with shared_lock(thread):
+        if not load(f"{thread} exists"):
+            raise HTTPException(404)
+        if not load(id):
+            save(id, [go_on(thread, [*load(thread), user(text)])])
+        return load(id)[0]
+
+@app.post("/threads/{thread}/{verdict}")
+def decide(thread: str, verdict: str):
+    with shared_lock(thread):
+        history = load(thread)
+        for call in history[-1].get("tool_calls", ()):
+            done = once(thread, call, refund) if verdict in os.environ["RUNS"] else "Declined."
+            return go_on(thread, [*history, result(call, done)])
+
+@app.delete("/threads/{thread}")
+def delete(thread: str):
+    save(thread, [])
+"""
+ROUTES = {
+    "request": 'POST /threads/{session} {"text": "{text}", "id": "{request}"}',
+    "new_session": "POST /threads",
+    "approve": "POST /threads/{session}/approve",
+    "reject": "POST /threads/{session}/reject",
+    "forget": "DELETE /threads/{session}",
+}
+
+
+@pytest.mark.parametrize(("runs", "failed"), [("approve", []), ("approve reject", ["effects"])])
+def test_an_app_with_its_own_ids_and_a_route_for_each_act(write_bot, runs, failed):
+    only = ["isolation", "restart", "replicas", "tools", "effects", "forget"]
+    options = {"tool": "refund", "turns": 4, "context_tokens": 2000, "env": f"RUNS={runs}"}
+    report = diagnose(write_bot(THREADS), only=only, **options, **ROUTES)
+    assert (report.failed, report.unknown, len(report.checks)) == (failed, [], len(only)), report
+    assert "skip" not in {check.status for check in report.checks}
+
+
+def test_a_reply_to_new_session_without_an_id_is_named(write_bot):
+    bot = write_bot(THREADS.replace('"id": 0, "threadId"', '"key"'))
+    with pytest.raises(LabError, match="--new-session: the reply has no thread_id or id"):
+        diagnose(bot, only="recall", **ROUTES)
+
+
+def test_a_setting_can_take_the_models_address(write_bot):
+    bot = write_bot("""
+        os.environ["OPENAI_BASE_URL"] = os.environ["LLM"]
+        def chat(s, text): return answer(memory[s], text)
+        """)
+    assert diagnose(bot, only="recall", env="LLM={model_url}").passed
+
+
+def test_an_app_that_turns_on_each_provider_is_told_of_the_dummy_key(write_bot):
+    bot = write_bot("if os.environ['AZURE_OPENAI_API_KEY']: os.environ['AZURE_DEPLOYMENT']")
+    with pytest.raises(LabError, match="--env AZURE_OPENAI_API_KEY="):
+        diagnose(bot, only="recall")
+
+
+def test_a_bot_that_wants_postgresql_gets_a_scratch_server(write_bot, real_postgres):
+    bot = write_bot("""
+        import psycopg
+        database = psycopg.connect(os.environ["DATABASE_URL"], autocommit=True)
+        database.execute("CREATE TABLE IF NOT EXISTS said (n serial, s text, text text)")
+        def chat(s, text):
+            database.execute("INSERT INTO said (s, text) VALUES (%s, %s)", [s, text])
+            rows = database.execute("SELECT text FROM said WHERE s = %s ORDER BY n", [s])
+            return ask([user(text) for (text,) in rows])
+        """)
+    assert diagnose(bot, only="restart").checks[0].status == "pass"
