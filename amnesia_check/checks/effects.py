@@ -27,8 +27,8 @@ def scenarios(run: Run) -> Iterator[Scenario]:
         if any(each.outcome == "worked" for each in runs_in(turns, name)):
             waits[name] = any(turn.act for turn in turns)
     for name in (name for name in waits if waits[name]):
-        no = [UseTool(name, session="{ben}"), Answer(approves=False, session="{ben}")]
-        yield Scenario([UseTool(name), Answer(), *no, SmallTalk(session="{ben}")])
+        for no_yes in Answer(approves=False, session="{ben}"), SmallTalk(session="{ben}"):
+            yield Scenario([UseTool(name), Answer(), UseTool(name, session="{ben}"), no_yes])
         for replica in "" if HOSTED in run.traits else "AB":
             twice = Answer(twice=True, also_at=replica)
             yield Scenario([UseTool(name), twice], needs="replicas" * (replica == "B"))

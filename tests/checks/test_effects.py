@@ -89,6 +89,7 @@ def chat(s, text, request_id):
     ("lock", "approves", "fault", "is_found"),
     [
         ("shared_lock(s)", "text", "ran_without_yes", True),
+        ("shared_lock(s)", "text != 'no'", "ran_without_yes", True),
         ("shared_lock(s)", "text == 'yes'", "ran_without_yes", False),
         ("nullcontext()", "text == 'yes'", "ran_twice_after_two_yeses", True),
         ("shared_lock(s)", "text == 'yes'", "ran_twice_after_two_yeses", False),
