@@ -13,12 +13,18 @@ from amnesia_check.checks.verdict import Run
 from amnesia_check.engine import steps as do
 from amnesia_check.engine.long_turns import Summarised
 from amnesia_check.engine.script import SAME_WORDS, TOPICS
-from amnesia_check.engine.troubles import EMPTY_SUMMARY, OF_A_CALL, OF_A_QUESTION, TROUBLES
+from amnesia_check.engine.troubles import (
+    EMPTY_SUMMARY,
+    OF_A_CALL,
+    OF_A_QUESTION,
+    OTHER_TEXT,
+    TROUBLES,
+)
 
 # Faults hide where a few kinds of event recur, so each scenario draws on only so many.
 KINDS_IN_A_SCENARIO = 3
 LONGEST_TALK = 30  # turns, for which a bot must have shown that it keeps a fact
-_OF_A_TOOL = TROUBLES.keys() - {EMPTY_SUMMARY, *OF_A_QUESTION}
+_OF_A_TOOL = TROUBLES.keys() - {EMPTY_SUMMARY, OTHER_TEXT, *OF_A_QUESTION}
 
 
 @dataclass
@@ -154,8 +160,10 @@ class _Writer:
         beside = name * (not tools[name] and dice.random() < 0.3)
         self._steps.append(do.UseTool(name, beside, **self._where()))
         if tools[name]:
-            meanwhile = [self._tell, self._restart if "restart" in self._can.passed else self._tell]
-            dice.choice(meanwhile)() if dice.random() < 0.4 else None
+            if "restart" in self._can.passed and dice.random() < 0.2:
+                self._restart()
+            elif OTHER_TEXT in self._can.troubles and dice.random() < 0.25:
+                self._steps.append(replace(self._fact(), trouble=OTHER_TEXT))
             twice = "two_yeses" in self._can.passed and dice.random() < 0.3
             approves = twice or "effects" not in self._can.passed or dice.random() < 0.7
             self._steps.append(do.Answer(approves, twice, **self._where()))

@@ -15,6 +15,7 @@ from amnesia_check.engine.troubles import (
     EMPTY_SUMMARY,
     OF_A_CALL,
     OF_A_QUESTION,
+    OTHER_TEXT,
     TROUBLES,
 )
 from amnesia_check.rules.answering import awaits_a_dead_lock
@@ -46,6 +47,9 @@ def scenarios(run: Run) -> Iterator[Scenario]:
     name = min(run.options.tools, key=lambda each: waits.get(each, True))
     for trouble in OF_A_CALL:
         yield then_plain(trouble, UseTool(name, trouble=trouble), Answer(approves=False))
+    for waiting in (each for each in waits if waits[each]):
+        meanwhile = Tell("ticket", trouble=OTHER_TEXT)
+        yield Scenario([UseTool(waiting), meanwhile, Answer(approves=False), Ask(("ticket",))])
     if not waits[name]:
         yield then_plain("tool_loop", UseTool(name, trouble="tool_loop"))
     yield then_plain("late_error", *upset(name, waits[name], "late_error"))

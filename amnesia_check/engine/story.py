@@ -9,7 +9,7 @@ from typing import Any
 from amnesia_check.engine import steps as do
 from amnesia_check.engine.long_turns import MOST_TURNS, Summarised
 from amnesia_check.engine.script import TOPICS
-from amnesia_check.engine.troubles import TROUBLES
+from amnesia_check.engine.troubles import OF_A_QUESTION, TROUBLES
 
 VERSION = 1
 MOST_STEPS = 100
@@ -62,7 +62,9 @@ def _fact(line: do.Tell) -> str:
 def _deed(line: do.Line, who: str) -> str:
     match line:
         case do.Tell():
-            return f"{who} " + ("writes" if line.trouble else f"gives {_fact(line)}")
+            return f"{who} " + (
+                "writes" if line.trouble in OF_A_QUESTION else f"gives {_fact(line)}"
+            )
         case do.Ask(about):
             return f"{who} asks for the {' and the '.join(about)} number"
         case do.SmallTalk(turns):
@@ -70,7 +72,7 @@ def _deed(line: do.Line, who: str) -> str:
         case Summarised():
             return f"{who} talks on until the bot summarises"
         case do.Say(text):
-            return f'{who} says "{text}"'
+            return f'{who} says "{text.rstrip(".")}"'
         case do.UseTool(name, beside):
             also = " twice in one reply" if beside == name else f" and {beside}" * bool(beside)
             return f"{who} asks, and the model calls {name}{also}"

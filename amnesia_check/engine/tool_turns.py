@@ -98,11 +98,11 @@ def waited(used: TaggedTurn, options: Options) -> bool:
 def is_waiting(talk: Talk, options: Options) -> bool:
     """Whether the session's newest call is yet to run."""
     used = next((turn for turn in reversed(talk) if turn.tools and calls_made(turn)), None)
-    if not used or used.error or used.trouble in OF_A_CALL:
+    if not used or used.error:
         return False
     since, name = talk[talk.index(used) :], used.tools[0]
-    if since[-1].paused is not None:
-        return True
+    if since[-1].paused is not None or used.trouble in OF_A_CALL:
+        return since[-1].paused is not None
     if name not in options.watched:
         return not any(results(used, since))
     return not any(run.name == name and run.outcome != "paused" for t in since for run in t.runs)

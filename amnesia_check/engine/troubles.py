@@ -47,8 +47,9 @@ AFTER_THE_WORK = {
     "hang_up": Trouble("The tool does its work, and then the caller hangs up.", "13", _LEFT_OPEN),
     "kill": Trouble("The tool does its work, and then the process is killed.", "13", _LEFT_OPEN),
 }
-EMPTY_SUMMARY = "empty_summary"
+EMPTY_SUMMARY, OTHER_TEXT = "empty_summary", "other_text"
 TROUBLES = {
-    EMPTY_SUMMARY: Trouble("The summary comes back empty.", "15", "an empty summary is kept")
+    EMPTY_SUMMARY: Trouble("The summary comes back empty.", "15", "an empty summary is kept"),
+    OTHER_TEXT: Trouble("The approval is still waiting.", "14", "any text is taken for its answer"),
 }
 TROUBLES |= OF_A_QUESTION | OF_A_CALL | OF_THE_REST | AFTER_THE_WORK

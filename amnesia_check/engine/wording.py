@@ -2,7 +2,8 @@
 
 from amnesia_check.engine import steps as do
 from amnesia_check.engine.script import Script, TaggedTurn, Talk, lengthened
-from amnesia_check.engine.troubles import SENSITIVE
+from amnesia_check.engine.tool_turns import is_waiting
+from amnesia_check.engine.troubles import OTHER_TEXT, SENSITIVE
 
 
 def worded(
@@ -14,6 +15,7 @@ def worded(
             turn.text = _troubled(f"{turn.text} {ending}".strip(), line.trouble, options)
             turn.ending, turn.reply_ending = ending, reply_ending
             turn.met_trouble = line.trouble in ("empty_message", "blocked_message", "paste")
+            turn.met_trouble |= line.trouble == OTHER_TEXT and is_waiting(talk, options)
         case do.Ask(about, reworded):
             turn = script.question_about(about, session, reworded)
             facts = {each.about: each for each in talk if _was_taken(each, talk)}

@@ -60,6 +60,8 @@ def _doubled(talk: Talk) -> Fault:
 
 def _pasted_twice(talk: Talk) -> bool:
     *_, previous, now = talk
+    if previous.is_bare or now.is_bare:  # such words may really have been said twice
+        return False
     copies = [_labels(now, text) for text in (previous.text, reply_marked(previous.mark))]
     # A structured reply has our text in each of its fields, so there only the question tells.
     asked = previous.prompt

@@ -6,6 +6,7 @@ from dataclasses import replace
 from amnesia_check.engine.script import TaggedTurn, Talk, tags_of, talks_in
 from amnesia_check.engine.steps import RUNAWAY_COPIES, has_run_away
 from amnesia_check.engine.summaries import summary_calls
+from amnesia_check.engine.troubles import OTHER_TEXT, TROUBLES
 from amnesia_check.rules import messages
 from amnesia_check.rules.fault import Fault, Turns, likely
 from amnesia_check.rules.reading import said_in
@@ -84,6 +85,9 @@ def word_for_word(talk: Talk) -> str:
 def _loss(talk: Talk, told: TaggedTurn) -> Fault:
     """What happened between the fact and its question names the fault."""
     asked, between = talk[-1], talk[talk.index(told) : -1]
+    if told.trouble == OTHER_TEXT:
+        what = f"A later prompt lacked the {told.about} number."
+        return Fault("lost_turn", asked, what, guess=TROUBLES[OTHER_TEXT].cure)
     if any(turn.trouble or turn.repeats or turn.act for turn in between) and not told.stopped:
         guess = "the bot gets past what happened by starting a new history, or saves over the old"
         what = f"A later prompt lacked the {told.about} number."

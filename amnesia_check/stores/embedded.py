@@ -60,6 +60,10 @@ def _fake_server() -> Any:
         def setup(self) -> None:
             super().setup()
             self.writer.writer = _PatientWriter(self.connection)
+            # fakeredis answers a bare HELLO by going back to RESP2, and the client then hangs.
+            fake = self.current_client.get_socket()
+            hello = fake.hello
+            fake.hello = lambda *given: hello(*given or [b"%d" % self.protocol_version])
 
     server.RequestHandlerClass = Handler
     return server

@@ -101,6 +101,24 @@ def test_after_a_bad_call(write_bot, caught, show, causes):
     assert check.status == ("fail" if causes else "pass")
 
 
+@pytest.mark.parametrize(
+    ("kept", "faults"), [("[user(text)]", ()), ("[]", ("lost_turn_after_other_text",))]
+)
+def test_text_that_comes_while_an_approval_waits_is_kept(write_bot, kept, faults):
+    bot = write_bot(f"""
+        def refund(note=None, **_): return "Refunded."
+        def chat(s, text):
+            history, text = memory[s], text[:999]
+            calls = history[-1].get("tool_calls", ()) if history else ()
+            history += [result(call, refund() if text == "yes" else "No.") for call in calls]
+            history += {kept} if calls else [user(text)]
+            history.append(complete(with_results(history), tools=offer("refund")))
+            return history[-1]["content"] or "Shall I?"
+        """)
+    [check] = diagnose(bot, only="recovery", tool="refund", turns=4, context_tokens=4000).checks
+    assert tuple(each for each in check.faults if "other_text" in each) == faults, check
+
+
 def test_bad_calls_that_were_not_tried_are_no_pass(write_bot):
     bot = write_bot(AGENT.format("Exception", "list"))
     [check] = diagnose(bot, only="recovery", context_tokens=2000).checks

@@ -112,6 +112,11 @@ def test_a_replay_file_is_a_test(write_bot, tmp_path):
     memory_tests(write_bot(MENDED), replay=file)("sequences")
 
 
+def test_the_same_words_again_and_again_are_no_double(write_bot, tmp_path):
+    file = saved(tmp_path, [{"step": "tell"}, *[{"step": "say", "text": "Go on."}] * 6])
+    assert diagnose(write_bot(MENDED), replay=file).checks[0].status == "pass"
+
+
 def test_a_replay_whose_step_did_not_happen_is_no_pass(write_bot, tmp_path):
     bot = write_bot("def chat(s, text): return stored_turn(s, text)")
     for steps in (STOP_AND_RESTART, STOP_AND_RESTART[:1]):

@@ -95,3 +95,11 @@ async def test_an_async_client_reads_a_long_value_from_the_embedded_redis():
         async with redis.asyncio.from_url(server.url) as client:
             await client.set("history", value := b"x" * 500_000)
             assert await client.get("history") == value
+
+
+def test_a_bare_hello_leaves_the_protocol_as_it_is():
+    with closing(EmbeddedRedis()) as server:
+        client = redis.Redis.from_url(server.url, protocol=3, socket_timeout=5, retry=None)
+        assert client.execute_command("HELLO")[b"proto"] == 3
+        assert client.get("nothing") is None
+        client.close()
