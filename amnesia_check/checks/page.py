@@ -19,6 +19,9 @@ _HEAD = """<!doctype html>
 <style>
 :root { color-scheme: light dark }
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 64em; margin: 2em auto; padding: 0 1em }
+h1 { overflow-wrap: anywhere; font-size: 1.6em }
+.panes { overflow-x: auto }
+.panes > * { min-width: 36em }
 </style>"""
 _METHOD = (
     "Amnesia Lab's checker played the model. It planted random facts, marked each of its replies "
@@ -67,7 +70,7 @@ def write(report: Report, pictures: dict[str, str], file: Location) -> None:
     parts += [f"<p>{_METHOD}</p>", report._html(lambda lesson: f"#{lesson}")]
     for check, _, details in report._shown():
         if details and check.name in pictures:
-            parts += [f"<h2>✗ {check.name}</h2>", pictures[check.name]]
+            parts.append(f'<h2>✗ {check.name}</h2><div class="panes">{pictures[check.name]}</div>')
     parts += ["<h2>The lessons</h2>"] * bool(failures)
     for name in dict.fromkeys(check.lesson for check in failures):
         title, gist = LESSONS[name]

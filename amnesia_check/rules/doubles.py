@@ -48,14 +48,14 @@ def _fault_in(reading: Reading) -> Fault | None:
 
 
 def _doubled(talk: Talk) -> Fault:
-    return Fault(
-        "doubled_message",
-        talk[-1],
-        f"In the prompt of turn {len(talk)}, a whole message stood more than once.",
-        guess="a message is saved twice, is saved before the history is read and then sent as "
-        "well, or a node returns the whole list to a reducer that appends",
-        lesson="06",
+    guess = (
+        "a message is saved twice, is saved before the history is read and then sent as well, or a "
+        "node returns the whole list to a reducer that appends"
     )
+    if any(turn.repeats or any(call.refusal for call in turn.calls) for turn in talk):
+        guess = "the first attempt saved the question, and its retry saves it again"
+    what = f"In the prompt of turn {len(talk)}, a whole message stood more than once."
+    return Fault("doubled_message", talk[-1], what, guess=guess, lesson="06")
 
 
 def _pasted_twice(talk: Talk) -> bool:
