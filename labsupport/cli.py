@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import os
 import sys
 from collections.abc import Sequence
 
@@ -9,7 +10,7 @@ from amnesia_check.errors import LabError
 from labsupport import __version__, content
 from labsupport.commands import audit, copy_snippet, diagnose, lab_commands
 
-NO_VERDICT, INTERRUPTED = 2, 130
+NO_VERDICT, INTERRUPTED, READER_LEFT = 2, 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,7 +33,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(extra)}")
     try:
         with content.explaining_light_install(f"`labsupport {args.command}`"):
-            return args.run(args, extra)
+            try:
+                return args.run(args, extra)
+            finally:
+                sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`. Python would fail again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return READER_LEFT
     except LabError as error:
         print(f"labsupport: {error}", file=sys.stderr)
         return NO_VERDICT

@@ -53,7 +53,7 @@ def with_every_result(messages: Iterable[Any]) -> list[Any]:
 def paired(messages: Iterable[AnyMessage]) -> list[AnyMessage]:
     """A prompt with one result straight after each call, and no result that lacks its call."""
     given, prompt = list(messages), list[AnyMessage]()
-    for message in with_every_result(_results_after_their_calls(given)):
+    for message in with_every_result(results_after_their_calls(given)):
         # Llama on Bedrock and older Mistral models refuse a user's text straight after a result.
         if prompt and prompt[-1].type == "tool" and message.type not in ("tool", "ai"):
             prompt.append(AIMessage(NO_REPLY))
@@ -72,7 +72,7 @@ class PairToolCalls(AgentMiddleware):
         return await handler(request.override(messages=paired(request.messages)))
 
 
-def _results_after_their_calls(messages: Iterable[AnyMessage]) -> list[AnyMessage]:
+def results_after_their_calls(messages: Iterable[AnyMessage]) -> list[AnyMessage]:
     groups: list[tuple[AnyMessage, dict[str, ToolMessage]]] = []
     newest: dict[str, dict[str, ToolMessage]] = {}  # some providers use an id again
     for message in messages:

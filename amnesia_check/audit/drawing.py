@@ -3,7 +3,7 @@
 import re
 from html import escape
 
-from amnesia_check.audit.records import Stored
+from amnesia_check.audit.stored import Stored
 from amnesia_check.audit.thread import Row
 from amnesia_check.markup import BLUE, GREEN, GREY, RED
 
@@ -15,6 +15,7 @@ _LOOKS = {
     "removed": ("○", GREY, "removed or summarised later"),
     "lost": ("✗", RED, "lost"),
     "recovered": ("✓", GREEN, "also on the live branch"),
+    "replaced": ("↺", GREY, "edited or regenerated"),
 }
 
 
@@ -28,7 +29,8 @@ def _noun(message: Stored) -> str:
 
 
 def line(message: Stored) -> str:
-    return f"{_noun(message)}: {printable(message.text)}" if message.text else _noun(message)
+    text = " ".join(filter(None, [message.text, *(c.arguments for c in message.tool_calls)]))
+    return f"{_noun(message)}: {printable(text)}" if text else _noun(message)
 
 
 def _contents(row: Row, show_text: bool) -> list[str]:
@@ -43,9 +45,9 @@ def _remark(row: Row, number: int) -> str:
 
 
 def as_lines(rows: list[Row], show_text: bool, show_times: bool) -> str:
-    lines = []
+    lines, width = [], max((len(row.time) + 2 for row in rows if row.time), default=0)
     for number, row in enumerate(rows, 1):
-        label = f"{number:>3}  " + f"{printable(row.time)}  " * bool(show_times and row.time)
+        label = f"{number:>3}  " + printable(row.time).ljust(width) * show_times
         sign, remark = _LOOKS[row.state][0], _remark(row, number)
         forks = not row.after or not rows[row.after - 1].is_dead
         rail = f"{'├──' if forks else '│  '} {sign} " if row.is_dead else f"{sign} "
@@ -71,7 +73,8 @@ def as_picture(rows: list[Row], show_text: bool, show_times: bool) -> str:
         time = f'<span style="opacity:0.7"> {escape(printable(row.time))}</span>' * show_times
         # The live branch runs past a dead row. An arm leads to the first row of a dead branch.
         forks = not row.after or not rows[row.after - 1].is_dead
-        arm = f'<div style="height:14px;border-bottom:2px dashed rgb({RED})"></div>' * forks
+        tint = GREY if row.state == "replaced" else RED
+        arm = f'<div style="height:14px;border-bottom:2px dashed rgb({tint})"></div>' * forks
         rail = f'<div style="height:100%;border-left:3px solid rgb({BLUE})">{arm}</div>'
         label = f'<div style="padding-top:7px;white-space:nowrap"><b>{number}</b>{time}</div>'
         cells += [label, *((rail, card) if row.is_dead else (card, ""))]

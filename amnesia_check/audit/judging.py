@@ -7,11 +7,11 @@ which reply is whose. The verdicts are those of rules/messages.py.
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import groupby, pairwise
+from itertools import islice
 from typing import cast
 
-from amnesia_check.audit.records import Stored
-from amnesia_check.audit.thread import counted, in_turns
+from amnesia_check.audit.stored import Stored
+from amnesia_check.audit.thread import Thread, counted
 from amnesia_check.model import Message, ToolCall
 from amnesia_check.model.refusals import unpaired
 from amnesia_check.rules import messages as faults
@@ -21,7 +21,11 @@ UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
 def absent(messages: Sequence[Stored], others: Sequence[Stored]) -> list[Stored]:
-    """Those that `others` lacks. A second "yes" with no id is another message than the first."""
+    return [messages[at] for at in absent_at(messages, others)]
+
+
+def absent_at(messages: Sequence[Stored], others: Sequence[Stored]) -> list[int]:
+    """The places of those that `others` lacks. A second "yes" with no id is another message."""
 
     def numbered(some: Sequence[Stored]) -> Iterable[tuple[Stored, int]]:
         copies = Counter[Stored]()
@@ -29,10 +33,15 @@ def absent(messages: Sequence[Stored], others: Sequence[Stored]) -> list[Stored]
             copies[message] += not message.id
             yield message, copies[message]
 
-    return [message for message, _ in faults.missing(numbered(messages), numbered(others))]
+    if messages[: len(others)] == others:  # as in most steps, so a long story stays quick
+        rest = range(len(others), len(messages))
+        return [at for at in rest if not messages[at].id or messages[at] not in others]
+    own = list(numbered(messages))
+    gone = set(faults.missing(own, numbered(others)))
+    return [at for at, each in enumerate(own) if each in gone]
 
 
-def _as_prompt(messages: Sequence[Stored]) -> tuple[Message, ...]:
+def as_prompt(messages: Sequence[Stored]) -> tuple[Message, ...]:
     return cast(tuple[Message, ...], tuple(messages))
 
 
@@ -42,129 +51,36 @@ def _last_but_results(messages: Sequence[Stored]) -> int:
 
 def open_calls(messages: Sequence[Stored]) -> list[ToolCall]:
     """The calls at the very end, which a turn that goes on would still answer."""
-    return unpaired(_as_prompt(messages)).get(_last_but_results(messages), [])
+    return unpaired(as_prompt(messages)).get(_last_but_results(messages), [])
 
 
-def unanswered(messages: Sequence[Stored], but_the_last: bool = False) -> str | None:
-    found = unpaired(_as_prompt(messages))
-    if but_the_last:
+def note_unpaired(
+    thread: Thread,
+    messages: Sequence[Stored],
+    may_be_open: bool = False,
+    gets_results: bool = False,
+    form: str = "{}",
+) -> None:
+    """With `gets_results`, the bot's next turn gives each open call a result."""
+    if not any(message.tool_calls or message.role == "tool" for message in messages):
+        return
+    found = unpaired(as_prompt(messages))
+    if may_be_open:
         found.pop(_last_but_results(messages), None)
-    for at, calls in found.items():
-        names = ", ".join(dict.fromkeys(call.name for call in calls))
-        what = f"calls {names}, and no result follows" if calls else "is a result with no call"
+    # A provider that has answered since has taken the prompt, so something mends it on its way.
+    answered = max((at for at, m in enumerate(messages) if m.is_a_providers), default=0)
+    refused = {
+        at: calls for at, calls in found.items() if at >= answered and not (calls and gets_results)
+    }
+    if found and not refused:
+        thread.set_apart("kept_working")
+    for at, calls in islice(refused.items(), 1):
+        names = tuple(dict.fromkeys(call.name for call in calls))
+        what = "is a result with no call"
+        what = f"calls {', '.join(names)}, and no result follows" if calls else what
         more = f" (and {len(found) - 1} more like it)" * (len(found) > 1)
-        return f"Message {at + 1} {what}{more}. A provider refuses such a prompt."
-    return None
-
-
-def doubled(messages: Sequence[Stored], is_history: bool = False) -> str | None:
-    if copies := _copies_by_id(messages):
-        return f"It holds {counted(copies, 'surplus copy')} of messages, with the same ids."
-    if copies := _copies_of_turns(messages, is_history) or is_history * _copies_of_replies(
-        messages
-    ):
-        return f"Turns are stored again, word for word: it holds {counted(copies, 'surplus copy')}."
-    if copies := _copies_of_instructions(messages):
-        return f"A system message is stored {copies} times. It is added again with each turn."
-    return None
-
-
-def _copies_by_id(messages: Sequence[Stored]) -> int:
-    ids = [message.id for message in messages if message.id]
-    if len(set(ids)) == len(ids):
-        return 0
-    # A canned reply keeps its id from turn to turn, so a reply counts with its question.
-    asked: Stored | None = None
-    keys = []
-    for message in messages:
-        asked = message if message.role == "user" else asked
-        if message.id and message.role != "system":
-            keys.append((asked, message))
-    questions = Counter(message for _, message in set(keys))
-    return len(faults.doubled(key for key in keys if questions[key[1]] == 1))
-
-
-def _copies_of_turns(messages: Sequence[Stored], is_history: bool) -> int:
-    """Customers repeat themselves too, so only a pattern that a program leaves counts."""
-    texts = [message.text for message in messages if message.role == "user"]
-    if len(set(texts)) == len(texts) or not (repeats := faults.doubled(texts)):
-        return 0
-    if len(set(texts)) > 2 and all(len(list(run)) == 2 for _, run in groupby(texts)):
-        return len(repeats)
-    turns = [t for t in in_turns(m for m in messages if m.role != "system") if t[0].role == "user"]
-    if not (runs := _runs_of_copies(turns)):
-        return 0
-    copied = [[texts[at] for at in run] for run in runs]
-    telling = [set(filter(_is_telling, run)) for run in copied]
-    is_unbroken = set(texts[runs[0][0] : runs[-1][-1]]) <= set().union(*copied)
-    restarts = [set(run) for run in copied if run[0] == texts[0]]
-    patterns = [
-        is_unbroken and len(set().union(*telling)) > 1 and len(runs) > 1,  # A A B B
-        is_unbroken and len(restarts) > 1 and max(map(len, restarts)) > 1,  # A, A B, A B C
-    ]
-    # In a graph each of these turns is a run, which a customer may have asked for.
-    patterns += (
-        is_history
-        * [
-            max(map(len, telling)) > 2,  # A B C A B C
-            any(  # A A A. With no replies, the model failed and the customer tried again.
-                texts[a - 1] == texts[a] == texts[b] and _is_telling(texts[a]) and turns[a][1:]
-                for run in runs
-                for a, b in pairwise(run)
-            ),
-        ]
-    )
-    return sum(map(len, runs)) * any(patterns)
-
-
-def _runs_of_copies(turns: list[list[Stored]]) -> list[list[int]]:
-    """A copy follows its original or another copy, or the history starts over with it."""
-    runs: list[list[int]] = []
-    replies: dict[str, set[str]] = {}
-    for at, (question, *rest) in enumerate(turns):
-        earlier = replies.get(question.text)
-        replies[question.text] = (earlier or set()) | {reply.text for reply in rest[-1:]}
-        if earlier is None:
-            continue
-        # Other words, or an id that a model gave, show a model call of its own: a new turn.
-        if rest and earlier and (rest[-1].text not in earlier or _is_a_models(rest[-1].id)):
-            continue
-        if runs and runs[-1][-1] == at - 1:
-            runs[-1].append(at)
-        elif question.text in (turns[at - 1][0].text, turns[0][0].text):
-            runs.append([at])
-    return runs
-
-
-def _is_a_models(message_id: str | None) -> bool:
-    """A reducer gives a message a bare UUID, and its constructor one with lc_ before it."""
-    return bool(message_id) and not UUID.fullmatch(str(message_id).removeprefix("lc_"))
-
-
-def _is_telling(text: str) -> bool:
-    """More than a "yes", a "thank you" or a choice from a menu."""
-    return len(text.encode(errors="replace")) > 16 or bool(re.search(r"[^\W\d].*\d", text))
-
-
-def _copies_of_replies(messages: Sequence[Stored]) -> int:
-    replies = (
-        b for a, b in pairwise(messages) if a.role == b.role == "assistant" and a.text == b.text
-    )
-    copies = sum(bool(reply.text) and not _is_a_models(reply.id) for reply in replies)
-    return copies if copies > 1 else 0
-
-
-def _copies_of_instructions(messages: Sequence[Stored]) -> int:
-    system = [message for message in messages if message.role == "system"]
-    for first in [*system[:2], *system[-2:]] if system[2:] else ():
-        early, late = _as_prompt([first]), _as_prompt(system)
-        words = faults.repeated_instructions(first.text, early, late) or first.text
-        places = [at for at, m in enumerate(messages) if m.role == "system" and words in m.text]
-        # A note such as "An agent has joined" also comes again, but not with most turns.
-        turns = sum(message.role == "user" for message in messages[places[0] : places[-1]])
-        if words and len(places) > 2 and 0 < turns < 2 * (len(places) - 1):
-            return len(places)
-    return 0
+        evidence = f"Message {at + 1} {what}{more}. A provider refuses such a prompt."
+        thread.note("unanswered_tool_call", form.replace("{}", evidence), tools=names)
 
 
 def parted(messages: Sequence[Stored]) -> str | None:

@@ -1,16 +1,16 @@
-"""Stored bytes as plain data and messages. Nothing that a record names is imported or called."""
+"""Stored bytes as plain data. Nothing that a record names is imported or called."""
 
 import json
 import os
-import zlib
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from amnesia_check.errors import LabError
-from amnesia_check.model import ToolCall
 
-DELTA = object()  # stands for a value that only the graph's own code can rebuild
-_ROLES = {"human": "user", "ai": "assistant", "system": "system", "developer": "system"}
+OVERWRITE = "__overwrite__"
+ELSEWHERE = object()  # stands for a value that the record only points to
+_SNAPSHOT = 7  # the code of a DeltaChannel's whole value. Lower ones are objects.
+_decoded: dict[bytes, Any] = {}  # each checkpoint of a thread repeats the messages of the last
 
 
 class Unreadable(Exception):
@@ -19,16 +19,6 @@ class Unreadable(Exception):
 
 class Unsupported(Unreadable):
     """Nothing is damaged: the bot stores its state in a way that an audit cannot read."""
-
-
-class Stored(NamedTuple):
-    """The fields of a Message, and an id. A tuple, since a scan builds and hashes millions."""
-
-    role: str  # as a Message's, or: summary
-    text: str
-    tool_calls: tuple[ToolCall, ...]
-    tool_call_id: str | None
-    id: str | None
 
 
 def load(kind: str, data: bytes) -> Any:
@@ -45,11 +35,30 @@ def load(kind: str, data: bytes) -> Any:
     except Exception:
         raise Unsupported("is encrypted, and LANGGRAPH_AES_KEY does not open it") from None
     try:
-        if kind == "json":  # the library's reviver builds the objects that old records name
-            return json.loads(data, object_hook=lambda o: o.get("kwargs", o) if "lc" in o else o)
+        if kind == "json":  # the library's reviver builds the objects that a record names
+            return json.loads(data, object_hook=_json_fields)
         return serializer.loads_typed((kind, data))
     except Exception:
         raise Unreadable("is damaged, or is in a format of the bot's own") from None
+
+
+def forget_decoded() -> None:
+    """Call it when a thread is done, so that a scan holds one thread's messages at a time."""
+    _decoded.clear()
+
+
+def _json_fields(value: dict[str, Any]) -> Any:
+    """What msgpack would have given for an object that is stored as JSON."""
+    if "lc" in value and "kwargs" in value:
+        name, fields = value["id"][-1], value["kwargs"]
+        if name.endswith("Error"):
+            return f"{name}()"
+        if name.endswith(("Message", "MessageChunk")):
+            fields.setdefault("additional_kwargs", {})
+        return {OVERWRITE: fields["value"]} if name == "Overwrite" else fields
+    if "__send__" in value:
+        return [value["node"], value["arg"]]
+    return value["value"] if "__delta_snapshot__" in value else value
 
 
 @cache
@@ -57,13 +66,19 @@ def _serializer(key: str) -> Any:
     try:
         import ormsgpack
         from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
-        from langgraph.checkpoint.serde.jsonplus import EXT_NUMPY_ARRAY, JsonPlusSerializer
+        from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
     except ImportError:  # it is missing, or too old
         raise LabError("Reading checkpoints needs: pip install -U langgraph-checkpoint") from None
 
     def fields_only(code: int, data: bytes) -> Any:
         """An object is stored as its module, its class and its fields."""
-        return unpack(data)[2] if code <= EXT_NUMPY_ARRAY else DELTA
+        if code >= _SNAPSHOT:
+            return unpack(data) if code == _SNAPSHOT else ELSEWHERE
+        if (fields := _decoded.get(data)) is None:
+            stored = unpack(data)
+            fields = {OVERWRITE: stored[2]["value"]} if stored[1] == "Overwrite" else stored[2]
+            _decoded[data] = fields
+        return fields
 
     unpack = partial(ormsgpack.unpackb, ext_hook=fields_only, option=ormsgpack.OPT_NON_STR_KEYS)
     plain = JsonPlusSerializer(__unpack_ext_hook__=fields_only)
@@ -71,56 +86,3 @@ def _serializer(key: str) -> Any:
         return EncryptedSerializer.from_pycryptodome_aes(plain, key=key.encode()) if key else plain
     except ImportError:
         raise LabError("The records are encrypted. Run: pip install pycryptodome") from None
-
-
-def is_message(value: Any) -> bool:
-    if isinstance(value, list):
-        return len(value) == 2 and value[0] in (*_ROLES, *_ROLES.values())
-    return isinstance(value, dict) and "content" in value and bool({"type", "role"} & value.keys())
-
-
-def from_state(value: Any) -> Stored:
-    """An item of a graph's `messages`: a message's fields, or whatever its reducer let in."""
-    try:
-        if isinstance(value, dict) and "additional_kwargs" in value and "type" in value:
-            return _message(value)  # building LangChain's object would take most of a scan's time
-        from langchain_core.messages import convert_to_messages
-
-        stored_id = value.get("id") if isinstance(value, dict) else None  # loading makes one up
-        return _message(vars(convert_to_messages([value])[0]) | {"id": stored_id})
-    except (ValueError, LookupError, TypeError, AttributeError, NotImplementedError):
-        raise Unreadable("holds something among its messages that is no message") from None
-
-
-def from_history(record: str | bytes) -> Stored:
-    from langchain_core.messages import messages_from_dict
-
-    try:
-        fields = json.loads(record)
-        if fields.get("version", 1) > 1:  # our snippets write it
-            raise Unsupported("has a later version than this release reads")
-        return _message(vars(messages_from_dict([fields])[0]) | {"id": fields["data"].get("id")})
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise Unreadable("is no message that LangChain can load") from None
-
-
-def _message(fields: dict[str, Any]) -> Stored:
-    kind, text = fields.get("role") or fields["type"], fields["content"]
-    role = _ROLES.get(kind) or _ROLES.get(name := kind.removesuffix("MessageChunk").lower(), name)
-    if fields["additional_kwargs"].get("lc_source") == "summarization":
-        role = "summary"
-    if not isinstance(text, str):
-        text = "".join(_block_text(block, role) for block in text)
-    # A call whose arguments did not parse is sent to the provider like any other.
-    asked = (fields.get("tool_calls") or []) + (fields.get("invalid_tool_calls") or [])
-    calls = tuple(ToolCall(c["id"], str(c["name"]), "") for c in asked) if asked else ()
-    message = Stored(role, text, calls, fields.get("tool_call_id"), fields.get("id"))
-    hash(message)  # a list where an id belongs must fail here, and not end the scan
-    return message
-
-
-def _block_text(block: Any, role: str) -> str:
-    if isinstance(block, str) or "text" in block:
-        return block if isinstance(block, str) else block["text"]
-    # Two pictures are two questions.
-    return f"[attachment {zlib.crc32(ascii(block).encode()):08x}]" * (role == "user")

@@ -2,22 +2,25 @@
 
 import os
 import re
-import sys
-import time
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator
 from contextlib import closing
-from dataclasses import replace
+from datetime import datetime, timedelta
 from pathlib import Path
 from urllib.parse import unquote
 
-from amnesia_check.audit import checkpoints, graphs, histories
-from amnesia_check.audit.database import Database, open_postgres, open_sqlite
+from amnesia_check.audit import mongo_store, redis_store, sql_store, times
+from amnesia_check.audit.database import open_postgres, open_sqlite
+from amnesia_check.audit.drawing import printable
 from amnesia_check.audit.report import Report
+from amnesia_check.audit.scan import Scan
 from amnesia_check.audit.thread import Thread
 from amnesia_check.errors import LabError
+from amnesia_check.postgres_urls import is_postgres
 
-EXPECTED = "Give a SQLite file, or a URL that starts with sqlite:///, postgresql:// or redis://."
-PROGRESS_SECONDS = 2
+EXPECTED = (
+    "Give a SQLite file, or a URL that starts with sqlite:///, postgresql://, redis:// or "
+    "mongodb://."
+)
 _PACKAGES = {"psycopg": '"psycopg[binary]"', "langchain_core": "langchain-core"}
 
 
@@ -27,85 +30,63 @@ def audit(
     *,
     show_text: bool = False,
     show_times: bool = True,
+    since: str | datetime | timedelta | None = None,
+    paused_for: str | timedelta = "1d",
+    may_repeat: Collection[str] = (),
+    _stories: int = 0,
 ) -> Report:
     """Find the damaged threads in a store, or tell the story of one. It only reads.
 
-    Raises LabError when the store cannot be read.
+    Raises LabError when nothing in the store can be read.
     """
     if not isinstance(url, str | os.PathLike) or not os.fspath(url).strip():
         raise LabError(EXPECTED)
-    only = None if thread is None else str(thread)
-    report, unsupported = Report(show_text, show_times), list[str]()
+    if thread is not None and since is not None:
+        raise LabError("--since chooses among all threads, so it does not go with --thread.")
+    scan = Scan(
+        only=None if thread is None else str(thread),
+        since=None if since is None else times.moment(since, "--since"),
+        paused_for=times.duration(paused_for, "--paused-for"),
+        may_repeat=[may_repeat] if isinstance(may_repeat, str) else may_repeat,
+        stories=_stories,
+    )
+    report, unsupported, cause = Report(scan, show_text, show_times), 0, ""
     try:
-        with closing(_with_progress(_threads(os.fspath(url).strip(), only))) as threads:
+        with closing(scan.progress), closing(_threads(os.fspath(url).strip(), scan)) as threads:
             for found in threads:
-                if not show_text:
-                    found.findings = [replace(finding, lost=()) for finding in found.findings]
-                report.add(found, keep_story=only is not None)
-                unsupported += [found.unsupported] * bool(found.unsupported)
+                report.add(found)
+                scan.progress.thread()
+                unsupported += bool(found.unsupported)
+                cause = cause or found.unsupported
     except ModuleNotFoundError as error:
         package = str(error.name).partition(".")[0]
         package = _PACKAGES.get(package, package)
         raise LabError(f"This store needs a package. Run: pip install {package}") from None
-    if only is not None and not report.threads:
-        raise LabError(f"There is no thread {only!r} in this store.")
-    if unsupported and len(unsupported) == report.threads:
-        cause = unsupported[0].replace("Its", "the first one's", 1)
+    unread = printable("".join(f" Not read: {u.name}. {u.reason}" for u in scan.unread.values()))
+    if scan.only is not None and not report.threads:
+        where = "what was read of " * bool(unread)
+        raise LabError(f"There is no thread {scan.only!r} in {where}this store.{unread}")
+    if unread and not (report.threads or scan.has_read_checkpoints):
+        raise LabError(f"No thread can be judged.{unread}")
+    if unsupported and unsupported == report.threads:
+        cause = cause.replace("Its", "the first one's", 1)
         raise LabError(f"No thread can be judged: {cause}")
     return report
 
 
-def _threads(url: str, only: str | None) -> Iterator[Thread]:
+def _threads(url: str, scan: Scan) -> Generator[Thread, None, None]:
     scheme, is_url, rest = url.partition("://")
     kind = scheme.partition("+")[0].lower() if is_url else ""
-    if kind in ("redis", "rediss", "unix"):
-        found = None
-        for found in histories.in_redis(url, only):
-            yield found
-        if found is None and only is None:
-            raise LabError("This Redis database holds no chat history of LangChain's.")
+    if kind in ("redis", "rediss", "unix", "mongodb"):
+        yield from (mongo_store if kind == "mongodb" else redis_store).threads(url, scan)
         return
-    if kind in ("postgresql", "postgres"):
+    if is_postgres(url) and not os.path.exists(url):
         opened = open_postgres(url)
     elif kind == "sqlite" and rest.startswith("/"):
         opened = open_sqlite(Path(unquote(rest[1:].partition("?")[0].removeprefix("file:"))))
-    elif os.path.exists(url) or not re.search(r"://|:.*@|password=", url):
+    elif os.path.exists(url) or not re.search(r"://|:.*@|password *=", url, re.IGNORECASE):
         opened = open_sqlite(Path(os.path.expanduser(url)))
     else:
         raise LabError(EXPECTED)  # without the URL, which may hold a password
     with opened as database:
-        yield from _in_database(database, only)
-
-
-def _in_database(database: Database, only: str | None) -> Iterator[Thread]:
-    tables = database.tables()
-    has_checkpoints = tables.get("checkpoints", set()) >= checkpoints.COLUMNS
-    if not has_checkpoints and "thread_id" in tables.get("checkpoints", ()):
-        raise LabError(
-            "The table `checkpoints` is that of a shallow saver or of LangGraph 0.1, which an "
-            "audit cannot read."
-        )
-    likely = (table for table, columns in tables.items() if columns >= histories.COLUMNS)
-    history_tables = [table for table in likely if histories.is_history(database, table)]
-    if not has_checkpoints and not history_tables:
-        hint = " (for another schema, add ?options=-csearch_path%3DNAME)" * database.is_postgres
-        raise LabError(
-            f"{database.name} has no table of LangGraph checkpoints or LangChain histories{hint}."
-        )
-    for tree in checkpoints.trees(database, only) if has_checkpoints else ():
-        yield graphs.judge(tree, with_story=only is not None)
-    for table in history_tables:
-        yield from histories.in_table(database, table, only)
-
-
-def _with_progress(threads: Iterator[Thread]) -> Generator[Thread, None, None]:
-    shown, end = time.monotonic(), "\r" if sys.stderr.isatty() else "\n"
-    try:
-        for number, thread in enumerate(threads, 1):
-            yield thread
-            if number % checkpoints.PAGE == 0 and time.monotonic() - shown >= PROGRESS_SECONDS:
-                print(f"Read {number:,} threads ...", end=end, file=sys.stderr, flush=True)
-                shown = time.monotonic()
-    finally:
-        if end == "\r":
-            print(" " * 40, end=end, file=sys.stderr, flush=True)
+        yield from sql_store.threads(database, scan)

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from amnesia_check.bots.addresses import addresses_in
+from amnesia_check import postgres_urls
+from amnesia_check.bots.worker.drivers import postgres_addresses
 from amnesia_check.checks.table import EVERY_CHECK
 from amnesia_check.engine.named_tools import NamedTools
 from amnesia_check.errors import LabError
+from amnesia_check.server_urls import explained
 
 TURNS = 30
 MOST_TURNS = 1000
@@ -66,10 +68,14 @@ class Plan:
     def allowed(self) -> list[tuple[str, int]]:
         given = [self.allow] if isinstance(self.allow, str) else self.allow
         urls = {"--redis-url": self.redis_url, "--database-url": self.database_url}
+        on_postgres = []
+        if postgres_urls.is_postgres(url := self.database_url or ""):
+            with explained("--database-url", urls.pop("--database-url") or "", ("postgresql",)):
+                on_postgres = postgres_addresses(postgres_urls.parameters(url))
         return [
             *(address_of(item if item[:1] == "/" else f"//{item}", "--allow") for item in given),
             *(address_of(url, option) for option, url in urls.items() if url),
-            *addresses_in(self.database_url or ""),  # libpq also takes a host from the query
+            *on_postgres,
         ]
 
 

@@ -49,14 +49,15 @@ def model(state):
     names = [
         t.name for t in (track, broken, refund) if last.type == "human" and t.name in last.content
     ]
+    names *= 1 + ("twice" in last.content)
     calls = [{"name": name, "args": {"parcel": SECRET}, "id": str(uuid4())} for name in names]
     return {
         "messages": [AIMessage("" if calls else "Noted.", tool_calls=calls, id=f"run-{uuid4()}")]
     }
 
 
-def agent(saver, **options):
-    builder = StateGraph(MessagesState)
+def agent(saver, state=MessagesState, **options):
+    builder = StateGraph(state)
     builder.add_node("model", model)
     builder.add_node("tools", ToolNode([track, broken, refund], handle_tool_errors=False))
     builder.add_edge(START, "model")
@@ -79,6 +80,14 @@ def summarise(state):
         return {"messages": []}
     old = [RemoveMessage(id=message.id) for message in state["messages"][1:-2]]
     return {"messages": [SystemMessage("So far: a kettle.", id=state["messages"][0].id), *old]}
+
+
+def keep_last_turn(state):
+    return {"messages": [RemoveMessage(id=message.id) for message in state["messages"][:-2]]}
+
+
+class Replacing(TypedDict):
+    messages: list
 
 
 class Appending(TypedDict):
@@ -200,8 +209,24 @@ def write_threads(saver, **options):
     talk("overlap in a subgraph", "lost_turn", graph=chain(saver, agent(None))).say("a").during(
         "b", "c"
     )
-    before = (t := talk("edited", "lost_turn")).say("one").state.config
+    before = (t := talk("edited")).say("one").state.config
     t.say("two").send(None, usual.update_state(before, {"messages": [HumanMessage("2")]}, START))
+    replacing = chain(saver, model, state=Replacing)
+    talk("no reducer", "no_reducer", graph=replacing).say("one", "two")
+    talk("no reducer, one turn", graph=replacing).say("one")
+    whole = lambda state: {"messages": state["messages"] + model(state)["messages"]}  # noqa: E731
+    t = talk("no reducer, whole list", "no_reducer", graph=chain(saver, whole, state=Replacing))
+    t.say("one", "two", "three")
+    t, history = talk("no reducer, client sends it all", graph=t.graph), []
+    for text in "abc":
+        history = t.send({"messages": [*history, HumanMessage(text)]})["messages"]
+    # Without the steps, these two leave the rows of a missing reducer and of a regenerated reply.
+    has_steps = options.get("durability") != "exit"
+    trimming = chain(saver, model, keep_last_turn)
+    talk("keeps the last turn", *["no_reducer"] * (not has_steps), graph=trimming).say(*"abc")
+    t = talk("double click", "tool_ran_twice", *["lost_turn"] * has_steps)
+    t.say("one").during("track", "track")
+    talk("asked for twice", "tool_ran_twice").say("one", "track twice")
     talk("tool failed", "unanswered_tool_call").say("one", "broken")
     talk("tool failed earlier", "unanswered_tool_call").say("broken", "two", "three")
     talk("one of two tools failed", "unanswered_tool_call").say("track broken")
@@ -217,7 +242,6 @@ def write_threads(saver, **options):
     t.say("track")
     reviewed = chain(saver, model, summarise, interrupt_before=["node1"])
     talk("awaits review", "paused", graph=reviewed).say("one")
-    whole = lambda state: {"messages": state["messages"] + model(state)["messages"]}  # noqa: E731
     talk("whole list", "doubled", graph=chain(saver, whole, state=Appending)).say("a", "b")
     t = talk("system each turn", "doubled")
     for n in range(3):
@@ -236,6 +260,41 @@ def write_threads(saver, **options):
     return expected
 
 
+def write_healthy(graph, **options):
+    """A hundred threads, of which a few use a tool or have an approval."""
+    for number in range(100):
+        talk = Talk(graph, f"healthy {number}", options)
+        talk.say(*{0: ["track", "track"], 1: ["yes", "yes"], 2: ["refund"]}.get(number % 10, "a"))
+        if number % 10 == 2:
+            talk.send(Command(resume="yes"))
+    return {f"healthy {number}": [] for number in range(100)}
+
+
+def write_faults(saver, graph=None):
+    """A thread for each kind of finding that a graph can get, for a saver that is slow."""
+    expected, usual = {}, graph or agent(saver)
+
+    def talk(name, *kinds, graph=usual):
+        expected[name] = sorted(kinds)
+        return Talk(graph, name, {"durability": "sync"})
+
+    talk("an:overlap", "lost_turn").say("one").during("slow", "fast").say("later")
+    talk("double click", "lost_turn", "tool_ran_twice").during("track", "track")
+    talk("asked for twice", "tool_ran_twice").say("track twice")
+    talk("tool failed", "unanswered_tool_call").say("one", "broken")
+    talk("failed when approved", "unanswered_tool_call").say("refund").send(Command(resume="fail"))
+    talk("paused", "paused").say("one", "refund")
+    before = (t := talk("edited")).say("one").state.config
+    t.say("two").send({"messages": [HumanMessage("2")]}, before)
+    t, history = talk("client sends it all", "doubled"), []
+    for text in ("Hi", "My order is late", "Thanks"):
+        t.send({"messages": [*history, ("user", text)]})
+        history += [("user", text), ("ai", "Noted.")]
+    talk("no reducer", "no_reducer", graph=chain(saver, model, state=Replacing)).say("one", "two")
+    talk("paused in a subgraph", "paused", graph=chain(saver, agent(True))).say("refund")
+    return expected
+
+
 @contextmanager
 def saver_at(url):
     if str(url).startswith("postgres"):
@@ -245,6 +304,13 @@ def saver_at(url):
     with Saver.from_conn_string(str(url)) as saver:
         saver.setup()
         yield saver
+
+
+def audit(url, thread=None, **options):
+    """Any pause is a finding here."""
+    import labsupport
+
+    return labsupport.audit(url, thread, **{"paused_for": "0"} | options)
 
 
 def kinds(report):

@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from typing import Annotated, TypedDict
+from typing import TypedDict
 
 import pytest
 from filelock import FileLock
@@ -11,7 +11,6 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, SummarizationMiddleware
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langchain_openai import ChatOpenAI
-from langgraph.channels import DeltaChannel
 from langgraph.func import entrypoint
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
@@ -20,8 +19,8 @@ from langgraph.types import Command, Send
 import one_turn
 from amnesia_check.audit import checkpoints
 from audit import runs
-from audit.runs import SECRET, Talk, agent, chain, kinds, write_threads
-from labsupport import LabError, audit
+from audit.runs import SECRET, Talk, agent, audit, chain, kinds, write_threads
+from labsupport import LabError
 
 each_durability = pytest.mark.parametrize("durability", ["sync", "async", "exit"])
 
@@ -51,8 +50,7 @@ def test_it_names_the_damaged_threads_and_no_others(url, saver, durability, monk
     monkeypatch.setattr(checkpoints, "PAGE", 7)
     evidence = assert_finds(url, write_threads(saver, durability=durability))
 
-    assert "deliberate" in evidence["edited"]
-    assert [name for name in evidence if "deliberate" in evidence[name]] == ["edited"]
+    assert {note.thread for note in audit(url).notes} - {"double click"} == {"edited"}
     assert "ConnectionError" in evidence["tool failed"]
     assert "2 dead branches: 3 questions and 3 replies" in evidence["two overlaps"]
     assert story(url, "tuples") == [("live", None, "yes", "Ok"), ("live", 1, "yes", "Ok")]
@@ -105,15 +103,6 @@ def test_a_turn_that_was_put_back_is_no_longer_lost(url, saver, durability):
     talk.graph.update_state(talk.config, {"messages": back})
     assert audit(url).passed
     assert "recovered" in [row[0] for row in story(url, "ana")]
-
-
-@each_durability
-def test_a_replay_is_said_to_be_one(url, saver, durability):
-    talk = Talk(agent(saver), "ana", {"durability": durability}).say("a")
-    earlier = talk.state.config
-    talk.say("b").send({"messages": ["b, reworded"]}, earlier)
-    [found] = audit(url).findings
-    assert "edit or" in found.evidence
 
 
 @each_durability
@@ -265,24 +254,8 @@ def test_a_pruned_store_is_said_to_hide_lost_turns(real_postgres):
     assert "Old checkpoints were deleted in 1 thread." in repr(audit(real_postgres))
 
 
-class Deltas(TypedDict):
-    messages: Annotated[
-        list, DeltaChannel(lambda old, new: old + sum(new, []), snapshot_frequency=4)
-    ]
-
-
 class Counting(TypedDict):
     total: int
-
-
-@pytest.mark.parametrize("turns", [1, 2, 3])
-@each_durability
-def test_a_delta_channel_is_named(url, saver, turns, durability):
-    Talk(chain(saver, runs.model, state=Deltas), "ana", {"durability": durability}).say(
-        *"abc"[:turns]
-    )
-    with pytest.raises(LabError, match="DeltaChannel"):
-        audit(url)
 
 
 def test_a_state_with_no_messages_is_named_and_never_clean(url, saver):

@@ -15,7 +15,7 @@ from langchain_core.messages import message_to_dict as as_dict
 from langchain_core.runnables.history import RunnableWithMessageHistory
 from langchain_openai import ChatOpenAI
 
-from amnesia_check.audit import histories
+from amnesia_check.audit import redis_keys, redis_store, sql_store
 from audit.runs import kinds
 from labsupport import LabError, audit
 from releases import RELEASES, extract
@@ -35,7 +35,7 @@ WORDS = {
 HEALTHY = {
     "plain": "aAbBcC",
     "greets first": "KaAbB",
-    "tools": "a()AbBc()()C",
+    "tools": "a()AbBc()Cc()C",
     "yes, often": "aAyYyYyYyYbByY",
     "short answers twice": "aAyYyYnNnNkKkK",
     "yes and no": "yYyYyYnNnNyY",
@@ -56,6 +56,7 @@ DAMAGED = {
     "three at once": ("aAbcBdCD", "out_of_order"),
     "no result": ("aAb(cC", "unanswered_tool_call"),
     "no result yet": ("aAb(", "unanswered_tool_call"),
+    "tool twice": ("aAc()()C", "tool_ran_twice"),
     "trimmed": (")AbB", "unanswered_tool_call"),
     "saved twice": ("aAaAbBbB", "doubled"),
     "short turns saved twice": ("yYyYnNnNkKkK", "doubled"),
@@ -102,7 +103,8 @@ def store(request, tmp_path):
 
 
 def test_it_names_the_damaged_histories_and_no_others(store, monkeypatch):
-    monkeypatch.setattr(histories, "PAGE", 7)
+    monkeypatch.setattr(sql_store, "PAGE", 7)
+    monkeypatch.setattr(redis_keys, "PAGE", 7)
     url, history = store
     everything = HEALTHY | {name: letters for name, (letters, _) in DAMAGED.items()}
     for half in (slice(3), slice(3, None)):  # so that the sessions' rows are mixed
@@ -197,11 +199,11 @@ def test_the_documents_of_langchain_redis(real_redis, monkeypatch):
     """This server has no JSON module, so strings and GET stand in for documents and JSON.GET."""
     send = redis.client.Pipeline.execute_command
 
-    def as_get(pipeline, name, key, *rest):
+    def as_get(pipeline, name, key, *rest, **_):
         return send(pipeline, *(("GET", key) if name == "JSON.GET" else (name, key, *rest)))
 
     monkeypatch.setattr(redis.client.Pipeline, "execute_command", as_get)
-    monkeypatch.setattr(histories, "DOCUMENT", b"string")
+    monkeypatch.setattr(redis_store, "DOCUMENT", b"string")
     client = redis.from_url(real_redis)
     for name, letters in {"a[1]": "aAbBcC", "a[1]:eu": "aAbcCB"}.items():
         for time, message in enumerate(messages(letters)):

@@ -19,9 +19,9 @@ from langchain_core.messages import HumanMessage, message_to_dict
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
-from amnesia_check.audit import checkpoints, graphs, records, run
-from audit.runs import SECRET, Talk, agent, kinds, saver_at
-from labsupport import LabError, audit
+from amnesia_check.audit import checkpoints, graphs, progress, records
+from audit.runs import SECRET, Talk, agent, audit, kinds, saver_at
+from labsupport import LabError
 from labsupport.cli import main
 from small_graphs import Reversed
 
@@ -57,7 +57,7 @@ def test_the_command(file, capsys):
     report = json.loads(capsys.readouterr().out)
     assert (report["version"], report["threads"]) == (1, 2)
     [finding] = report["findings"]
-    assert finding.keys() == {"thread", "kind", "evidence", "lesson", "store"}
+    assert finding.keys() >= {"thread", "kind", "evidence", "lesson", "store"}
     assert (finding["thread"], finding["lesson"]) == ("ana", "03_two_messages_at_once")
     assert (
         main(["audit", file.as_uri().replace("file://", "sqlite+aiosqlite:///"), "--thread", "ben"])
@@ -140,7 +140,11 @@ def test_a_redis_user_who_may_only_read(real_redis, capsys, monkeypatch):
         ("postgresql://me:a@{}@127.0.0.1:{}/shop", "percent-encoded"),
         ("postgresql://me:{}%zz@127.0.0.1:{}/shop", "percent-encoded"),
         ("mysql://me:{}@127.0.0.1:{}/shop", "Give a SQLite file"),
-        ("password={} host=127.0.0.1 port={}", "Give a SQLite file"),
+        ("password={} host=127.0.0.1 port={}", "refused"),
+        ("host=127.0.0.1 password=my {} port={}", "in quotes"),
+        ("postgresql://me:{0}@127.0.0.1:{1},127.0.0.1:{1}/shop", "refused"),
+        ("mongodb://me:{}@127.0.0.1:{}/shop?serverSelectionTimeoutMS=1", "Cannot use the server"),
+        ("mongodb://me:a/{}@127.0.0.1:{}/shop", "percent-encoded"),
     ],
 )
 def test_a_server_that_is_down_or_a_bad_url(form, words, capsys):
@@ -257,11 +261,12 @@ def test_stored_text_stays_text(tmp_path):
 
 
 def test_a_long_scan_shows_progress(file, monkeypatch, capsys):
-    monkeypatch.setattr(checkpoints, "PAGE", 1)
-    monkeypatch.setattr(run, "PROGRESS_SECONDS", 0)
+    monkeypatch.setattr(progress, "SECONDS", 0)
     main(["audit", str(file), "--json"])
     out, err = capsys.readouterr()
     assert "Read 2 threads" in err and json.loads(out)
+    main(["audit", str(file), "--thread", "ben"])
+    assert "checkpoints of thread 1" in capsys.readouterr().err
 
 
 def test_drivers_are_imported_only_when_needed(file):
