@@ -45,8 +45,8 @@ def parameters(address: str) -> dict[str, str]:
     pairs = [pair.partition("=")[::2] for pair in (url["query"] or "").split("&") if pair]
     query = [(unquote(name), unquote(value)) for name, value in pairs]
     # SQLAlchemy lists several as ?host=one:5432&host=two:5432.
-    listed = [_HOST.fullmatch(value) for name, value in query if name == "host"]
-    if len(listed) > 1 or any(host and host[3] for host in listed):
+    listed = [_HOST.fullmatch(h) for key, value in query if key == "host" for h in value.split(",")]
+    if listed and all(listed):
         hosts, query = listed, [pair for pair in query if pair[0] != "host"]
     names = [unquote(host[1] or host[2]) for host in hosts if host]
     ports = [host[3] or "" for host in hosts if host]

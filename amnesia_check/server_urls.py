@@ -15,7 +15,10 @@ def explained(
     schemes: tuple[str, ...],
     *failures: type[Exception],
 ) -> Iterator[None]:
-    """Turn a failure to use the user's server into a message without the password."""
+    """Turn a failure to use the user's server into a message without the password.
+
+    Among the schemes, "dsn" stands for PostgreSQL's keywords: host=HOST dbname=DATABASE.
+    """
     try:
         passwords = _passwords(url, schemes)
     except ValueError as form:
@@ -32,7 +35,7 @@ def explained(
 
 
 def _passwords(url: str, schemes: tuple[str, ...]) -> list[str | None]:
-    if "postgresql" in schemes:
+    if "postgresql" in schemes and ("dsn" in schemes or url.startswith("postgres")):
         return [postgres_urls.parameters(url).get(name) for name in ("password", "sslpassword")]
     with suppress(ValueError):
         parts = urlsplit(url)

@@ -86,7 +86,7 @@ def dead_branches(tree: Tree, live: list[str]) -> list[Branch]:
         before = messages_at(fork) if fork or is_a_start else tree.newest[""].messages
         rivals = (c for c in tree.children[at or None] if c != ids[0])
         rival = max(rivals, key=lambda c: (is_live(c), c), default=None)
-        branch = Branch(fork and fork.id, rival, ids, tip, absent_at(tip.messages, before))
+        branch = Branch(at if fork else None, rival, ids, tip, absent_at(tip.messages, before))
         # What was lost from a branch that somebody left on purpose went with that branch.
         if branch.new and not any(at in b.ids and b.cause == forks.ON_PURPOSE for b in branches):
             cause = forks.cause(tree, branch.fork, ids[0], rival)
@@ -117,9 +117,9 @@ def _find_lost(
             put_back[message] -= 1
             branch.recovered.add(message)
         elif branch.cause != forks.ON_PURPOSE and message.role in (*_SPEAKERS, "tool"):
-            asked = next((n for n in range(at, -1, -1) if messages[n].role == "user"), None)
-            lines = [now, *(b.tip.messages for b in others if asked and messages[asked] in b.lost)]
-            if asked in (None, at, *branch.lost_at) or _awaits_reply(messages, asked or 0, lines):
+            asked = next((n for n in range(at, -1, -1) if messages[n].role == "user"), at)
+            lines = [now, *(b.tip.messages for b in others if messages[asked] in b.lost)]
+            if asked in (at, *branch.lost_at) or _awaits_reply(messages, asked, lines):
                 branch.lost_at.append(at)
     if not any(message.role in _SPEAKERS for message in branch.lost):
         branch.lost_at = []

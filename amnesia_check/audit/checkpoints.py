@@ -266,13 +266,17 @@ class Tree:
         """A DeltaChannel is its last whole value, and the writes of each ancestor from there on."""
         space, at, start = checkpoint.space, checkpoint.id, None
         parents, line = self.parents_in[space], list[Key]()
+        # The counter holds the steps since a whole value. The first checkpoint's step is -1.
+        steps = checkpoint.metadata[COUNTERS]["messages"][1:]
+        has_none = steps == [checkpoint.metadata.get("step", 0) + 2]
+        may_be_whole = set() if has_none else self.page.may_be_whole
         while start is None and (parent := parents[at]):
             if parent not in parents or len(line) > len(parents):
                 raise Unreadable(deltas.CUT_OFF)
             line.append((self.name, space, at := parent))
             if at == self._replayed[0]:
                 start = self._replayed[1]
-            elif line[-1] in self.page.may_be_whole and (older := self.load(at, space)):
+            elif line[-1] in may_be_whole and (older := self.load(at, space)):
                 start = None if older.values.get("messages") is None else older.items
         if not line:
             raise Unreadable(deltas.CUT_OFF)

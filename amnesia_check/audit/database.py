@@ -169,7 +169,7 @@ def open_sqlite(file: Path) -> Iterator[Database]:
 def open_postgres(url: str) -> Iterator[Database]:
     import psycopg
 
-    with explained("the URL", url, ("postgresql", "postgres"), psycopg.Error, Refused):
+    with explained("the URL", url, ("postgresql", "dsn"), psycopg.Error, Refused):
         keywords = {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}
         options = {"connect_timeout": "10", "application_name": "labsupport audit"}
         address = psycopg.conninfo.make_conninfo(**options | for_libpq(url, keywords))

@@ -19,7 +19,7 @@ def threads(url: str, scan: Scan) -> Iterator[Thread]:
 
     failure = pymongo.errors.PyMongoError
     with explained("the URL", url, ("mongodb",), failure):
-        wait = {} if "timeoutms=" in url.lower() else {"serverSelectionTimeoutMS": 10_000}
+        wait: Any = {} if "timeoutms=" in url.lower() else {"serverSelectionTimeoutMS": 10_000}
         client: Any = pymongo.MongoClient(url, appname="labsupport audit", **wait)
         with client:
             named = client.get_default_database("admin").name
@@ -34,13 +34,15 @@ def threads(url: str, scan: Scan) -> Iterator[Thread]:
 
 
 def _savers(database: Any, scan: Scan) -> list[MongoSaver]:
-    """A bot may name its collections, so each is known by one of its documents."""
+    """A bot may name its collections, so each is known by a document, or else by its index."""
     from pymongo.errors import OperationFailure
 
-    samples, denied = {}, []
-    for name in sorted(database.list_collection_names(authorizedCollections=True, nameOnly=True)):
+    samples, denied = dict[str, Any](), []
+    listed = database.list_collections(authorizedCollections=True, nameOnly=True)
+    for name in sorted(each["name"] for each in listed if each["type"] == "collection"):
         try:
-            samples[name] = database[name].find_one() or {}
+            indexed = (index["key"] for index in database[name].list_indexes())
+            samples[name] = database[name].find_one() or max(indexed, key=len, default={})
         except OperationFailure as error:
             if error.code != _UNAUTHORIZED:
                 raise
@@ -53,7 +55,7 @@ def _savers(database: Any, scan: Scan) -> list[MongoSaver]:
     scan.has_store |= bool(having("namespace", "key", "value"))
     for name in {*having("SessionId", "History"), *having("sessionId", "messages")}:
         scan.pass_over(f"{database.name}.{name}", "An audit reads no history on MongoDB.", True)
-    savers, writes = [], having(*KEY, "task_id", "channel")
+    savers, writes = [], having(*KEY, "task_id")
     pairs = {n: n.replace("checkpoints", "checkpoint_writes") for n in having(*KEY, "checkpoint")}
     spare = [name for name in writes if name not in pairs.values()]
     for name, usual in pairs.items():

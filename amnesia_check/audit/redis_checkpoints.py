@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,23 +10,22 @@ from amnesia_check.audit.records import load
 from amnesia_check.audit.redis_keys import documents, each
 from amnesia_check.audit.spool import Spool
 
-# The writes, and the keys that point to them and to the newest checkpoint. A scan passes them by.
-SIDE_KEY = re.compile(
-    rb"write_keys_zset:|write_registry:|.*?_latest:.*:|.*(:[0-9a-f-]{36}){2}:-?\d+$", re.DOTALL
-)
+# The writes and the lists of them, which a scan passes by
+SIDE_KEYS = b"checkpoint_write:", b"write_keys_zset:", b"write_registry:"
 _NO_SPACE = "__empty__"
-_HEADER = "$.thread_id", "$.checkpoint_ns", "$.checkpoint_id", "$.parent_checkpoint_id"
+_HEADER = "$.thread_id", "$.checkpoint_ns", "$.checkpoint_id", "$.parent_checkpoint_id", "$.task_id"
 
 
 def note_checkpoints(client: Any, keys: list[bytes], spool: Spool) -> list[bytes]:
     """Puts the documents that are checkpoints in the spool, and gives the others back."""
     others = []
     for key, reply in zip(keys, each(client, "JSON.GET", keys, *_HEADER), strict=True):
-        name, space, own_id, parent = (json.loads(reply or "{}").get(path) for path in _HEADER)
+        name, space, own_id, parent, task = map(json.loads(reply or "{}").get, _HEADER)
         if not (name and space and own_id):
             others.append(key)
-        elif ":" not in space[0]:
+        elif ":" not in space[0] and not task:
             prefix = key.decode(errors="replace").partition(f":{name[0]}:")[0]
+            # A shallow saver's document has no field for a parent.
             store, more = json.dumps([prefix, not parent]), [space[0], *(parent or [None])]
             spool.add([(store, name[0], key, json.dumps([own_id[0], *more]))])
     return others
@@ -72,7 +70,7 @@ class RedisSaver(Saver):
                 seen.add(at)
                 note_checkpoints(self._client, [at], self._spool)
                 parent = next((p for _, p, key in self._rows(name) if key == at), None)
-                at = parent and at.rpartition(b":")[0] + f":{parent}".encode()
+                at = at.rpartition(b":")[0] + f":{parent}".encode() if parent else None
 
     def newest(self, highest: list[Key]) -> list[Key]:
         """This saver loads the one that was saved last, whatever its id."""
@@ -106,7 +104,7 @@ class RedisSaver(Saver):
         replies = each(self._client, "JSON.GET", [at for _, _, at in rows], "$.metadata")
         for (key, _, _), reply in zip(rows, replies, strict=True):
             metadata = (json.loads(reply or "[]") or [{}])[0]
-            metadata = load("json", metadata) if isinstance(metadata, str) else metadata
+            metadata = load("json", metadata.encode()) if isinstance(metadata, str) else metadata
             yield *key, metadata.get("source"), "messages" in (metadata.get(COUNTERS) or ())
 
     def writes(self, names: list[str], channels: Sequence[str]) -> Iterator[tuple[Key, Write]]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from amnesia_check.audit import graphs, histories, redis_keys
 from amnesia_check.audit.checkpoints import in_pages
-from amnesia_check.audit.redis_checkpoints import SIDE_KEY, RedisSaver, note_checkpoints
+from amnesia_check.audit.redis_checkpoints import SIDE_KEYS, RedisSaver, note_checkpoints
 from amnesia_check.audit.redis_keys import batches, documents, each
 from amnesia_check.audit.scan import Scan
 from amnesia_check.audit.spool import Spool
@@ -55,6 +55,8 @@ def _is_cluster(client: Any, refusal: type[Exception]) -> bool:
 
 def _in_keys(client: Any, keys: Iterable[bytes], scan: Scan) -> Iterator[Thread]:
     """langchain-community keeps a list for a session, and langchain-redis a key for a message."""
+    from redis.exceptions import NoPermissionError
+
     with closing(Spool()) as saved, closing(Spool()) as said:  # they drop a key that comes twice
         for number, page in enumerate(in_pages(keys, redis_keys.PAGE)):
             scan.progress.say("Listed {:,} keys", number * redis_keys.PAGE)
@@ -78,7 +80,10 @@ def _in_keys(client: Any, keys: Iterable[bytes], scan: Scan) -> Iterator[Thread]
             stored, ttl = filter(None, documents(client, in_order)), client.ttl(in_order[0])
             yield histories.judge(_name(session, b""), "JSON documents", stored, scan, ttl)
         for store in saved.stores():
-            yield from graphs.threads(RedisSaver(client, saved, store), scan)
+            try:
+                yield from graphs.threads(saver := RedisSaver(client, saved, store), scan)
+            except NoPermissionError:
+                scan.pass_over(saver.store, "The user may not read all the saver's keys.", True)
 
 
 def _name(key: bytes, prefix: bytes = PREFIX) -> str:
@@ -94,7 +99,7 @@ def _sort(client: Any, keys: list[bytes], scan: Scan, saved: Spool, said: Spool)
         scan.pass_over(f"{_name(family, b'')}*", reason, is_known)
 
     pipeline, lists, jsons = client.pipeline(transaction=False), [], []
-    keys = [key for key in keys if key.startswith(PREFIX) or not SIDE_KEY.match(key)]
+    keys = [key for key in keys if not key.startswith(SIDE_KEYS)]
     for key in keys:
         pipeline.type(key)
     for key, kind in zip(keys, pipeline.execute(raise_on_error=False), strict=True):

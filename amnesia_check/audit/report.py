@@ -112,7 +112,8 @@ class Report:
             name = printable(self._largest[0][1])
             return f"Thread {name}: {counted(len(self.findings), 'finding')}.{unread}"
         stores = [f"{number:,} in {printable(store)}" for store, number in self._stores.items()]
-        where = f" ({', '.join(stores)})" * (len(stores) > 1)
+        # A store on MongoDB is named with its database, which the audit may have had to look for.
+        where = f" ({', '.join(stores)})" * (len(stores) > 1 or "." in "".join(stores))
         read = f"{counted(self.threads, 'thread')} read{where}"
         return f"{read}, {hit or 'none'} with a finding.{unread}"
 

@@ -1,5 +1,6 @@
 """What an audit learns of one thread, as plain data."""
 
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -93,6 +94,7 @@ class Thread:
         """One finding of a kind, so that findings count threads."""
         if evidence and all(finding.kind != kind for finding in self.findings):
             where = self.store, self.checkpoint, self.channel
+            evidence = sys.intern(evidence)  # thousands of threads may have the same
             found = Finding(self.name, kind, evidence, LESSONS[kind], *where, **details)
             self.findings.append(found)
 

@@ -17,6 +17,7 @@ from amnesia_check.audit.thread import Thread
 from amnesia_check.model import ToolCall
 
 _UNKNOWN = "outcome is unknown"
+_HANDOFFS = "transfer_to_", "transfer_back_to_"  # the usual names, between agents
 
 
 class Run(NamedTuple):
@@ -88,8 +89,13 @@ def _identity(run: Run, end: Checkpoint) -> Hashable:
     return run.call.id, end.id if end.has_deltas or not run.result.id else run.result.id
 
 
+def _may_repeat(call: ToolCall, scan: Scan) -> bool:
+    is_a_handoff = call.name.startswith(_HANDOFFS) and call.arguments == "{}"
+    return is_a_handoff or call.name in scan.may_repeat
+
+
 def note(thread: Thread, repeats: Repeats, scan: Scan) -> None:
-    if not (repeats := [runs for runs in repeats if runs[0].call.name not in scan.may_repeat]):
+    if not (repeats := [runs for runs in repeats if not _may_repeat(runs[0].call, scan)]):
         return
 
     def told(runs: list[Run]) -> str:

@@ -70,7 +70,8 @@ class Plan:
         urls = {"--redis-url": self.redis_url, "--database-url": self.database_url}
         on_postgres = []
         if postgres_urls.is_postgres(url := self.database_url or ""):
-            with explained("--database-url", urls.pop("--database-url") or "", ("postgresql",)):
+            del urls["--database-url"]
+            with explained("--database-url", url, ("postgresql", "dsn")):
                 on_postgres = postgres_addresses(postgres_urls.parameters(url))
         return [
             *(address_of(item if item[:1] == "/" else f"//{item}", "--allow") for item in given),

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.base import id as ids
 from langgraph.graph import START, MessagesState
@@ -195,6 +195,18 @@ def test_a_tool_that_ran_twice_on_any_branch(url, saver, capsys):
         "approved twice": ["tool_ran_twice"],
         "other questions overlap": ["lost_turn"],
     }
+
+
+def test_a_handoff_may_repeat(url, saver):
+    def twice(name, arguments):
+        for call_id in "12":
+            yield AIMessage("", tool_calls=[{"name": name, "args": arguments, "id": call_id}])
+            yield ToolMessage("Done.", tool_call_id=call_id)
+
+    for name, arguments in {"transfer_to_billing": {}, "transfer_to_account": {"sum": 5}}.items():
+        said = [HumanMessage("Hi"), *twice(name, arguments)]
+        Talk(chain(saver, runs.model), name, {}).send({"messages": said})
+    assert kinds(audit(url)) == {"transfer_to_account": ["tool_ran_twice"]}
 
 
 def test_a_turn_that_was_put_back_and_then_removed_is_not_lost(url, saver):

@@ -6,7 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, TypedDict
@@ -34,6 +34,7 @@ from audit.runs import SECRET, Talk, agent, audit, kinds, write_faults, write_he
 from labsupport import LabError
 from mongo_server import SAVER, MongoServer
 from real_servers import start_or_skip
+from repair_threads import repair
 
 HERE = Path(__file__).parent
 NODE = "@langchain/community@1.1.29", "@langchain/core@1.5.0", "@langchain/redis@1.1.2", "pg@8"
@@ -200,6 +201,8 @@ def test_mongodb(request, monkeypatch):
 
         assert_finds(url, expected, lambda: saver.db.command("dbHash")["md5"])
         assert_reads_only_the_new(url, since, {"new": ["lost_turn"]})
+        repair(agent(own_names, Deltas), audit(url, "new").to_json(), write=True, lock=nullcontext)
+        assert audit(url, "new").passed
         saver.db["chats"].insert_one({"SessionId": "ana", "History": "{}"})
         assert [each.name for each in audit(url).not_read] == ["checkpointing_db.chats"]
         with pytest.raises(LabError, match="Authentication failed") as refusal:

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F811
 
+import asyncio
 import json
 import re
 import signal
@@ -17,6 +18,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import HumanMessage, RemoveMessage, SystemMessage
 from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.prebuilt import ToolNode
@@ -256,6 +258,17 @@ def test_a_turn_that_takes_no_lock_loses_nothing_for_good(url, saver):
     assert kinds(audit(url)) == {"ana": ["lost_turn"]}
     mend(talk.graph, url)
     assert audit(url).passed and texts(talk)[::2] == ["a", "b", "c"]
+
+
+@on_sqlite
+def test_an_async_saver(url, saver):
+    async def mend_async():
+        async with AsyncSqliteSaver.from_conn_string(url) as own:
+            await asyncio.to_thread(mend, agent(own), url)
+
+    talk = Talk(agent(saver), "ana", SYNC).during("a", "b")
+    asyncio.run(mend_async())
+    assert texts(talk)[::2] == ["a", "b"]
 
 
 @on_sqlite
