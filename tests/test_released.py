@@ -105,7 +105,8 @@ def test_its_lessons_run(release, releases):
             code = [
                 cell.replace("in report.checks] ==", "in report.checks[:8]] ==")
                 if release.name == RELEASES[0]
-                else cell
+                # Another: a pause is a finding only after a day.
+                else cell.replace("= lab.audit(database)", "= lab.audit(database, paused_for='0')")
                 for cell in with_what_they_need(own, cells)
             ]
             nbformat.write(new_notebook(cells=list(map(new_code_cell, code))), notebook)
