@@ -41,8 +41,8 @@ def absent_at(messages: Sequence[Stored], others: Sequence[Stored]) -> list[int]
     return [at for at, each in enumerate(own) if each in gone]
 
 
-def as_prompt(messages: Sequence[Stored]) -> tuple[Message, ...]:
-    return cast(tuple[Message, ...], tuple(messages))
+def as_prompt(messages: Sequence[Stored]) -> Sequence[Message]:
+    return cast(Sequence[Message], messages)
 
 
 def _last_but_results(messages: Sequence[Stored]) -> int:
