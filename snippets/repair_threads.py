@@ -150,7 +150,7 @@ def _mend(
         if MARK in state.metadata and _id(state.parent_config) == audited:
             return
         raise _Left("it has changed since the audit. Audit again")
-    if state.interrupts or _is_at_a_breakpoint(graph, state):
+    if _waits(graph, state):
         raise _Left("it waits for an approval, which a repair would cancel")
 
     before = messages_at(audited)
@@ -183,7 +183,9 @@ def _count(outcome: Outcome, change: str, number: int) -> None:
     outcome.changes += [f"{change} ({number})"] * bool(number)
 
 
-def _is_at_a_breakpoint(graph: Any, state: Any) -> bool:
+def _waits(graph: Any, state: Any) -> bool:
+    if any(task.interrupts and not task.error for task in state.tasks):  # else it was answered
+        return True
     before = graph.interrupt_before_nodes
     may_stop = graph.interrupt_after_nodes or before == "*" or set(state.next) & set(before)
     return bool(state.next and may_stop) and not any(task.error for task in state.tasks)

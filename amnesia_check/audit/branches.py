@@ -135,7 +135,7 @@ def _awaits_reply(messages: list[Stored], asked: int, lines: list[list[Stored]])
     return False
 
 
-def note_losses(tree: Tree, thread: Thread, branches: list[Branch]) -> None:
+def note_losses(tree: Tree, thread: Thread, live: list[str], branches: list[Branch]) -> None:
     for branch in branches:
         is_left = (m.role in _SPEAKERS and m not in branch.recovered for m in branch.said)
         if not branch.lost and any(is_left):
@@ -148,19 +148,21 @@ def note_losses(tree: Tree, thread: Thread, branches: list[Branch]) -> None:
     where = "a dead branch" if len(losing) == 1 else f"{len(losing)} dead branches"
     causes = " ".join(dict.fromkeys(branch.cause for branch in losing))
     losses = tuple(
-        Loss(b.tip.id, tuple(b.tip.places_of(b.lost_at)), _is_certain(tree, b)) for b in losing
+        Loss(b.tip.id, tuple(b.tip.places_of(b.lost_at)), _is_certain(tree, b, live, branches))
+        for b in losing
     )
     thread.note("lost_turn", f"Lost on {where}: {what}. {causes}", lost=tuple(lost), losses=losses)
 
 
-def _is_certain(tree: Tree, branch: Branch) -> bool:
+def _is_certain(tree: Tree, branch: Branch, live: list[str], branches: list[Branch]) -> bool:
     """A customer who has cleared the thread since meant this turn to go too."""
     if branch.cause == forks.EITHER:
         return False
+    for trunk in (other for other in branches if branch.fork in other.ids):
+        return _is_certain(tree, trunk, live, branches)
     now = tree.newest[""].messages
-    around = messages_at(tree.load(branch.fork))
-    if not around and branch.rival:
-        around = messages_at(tree.load(tree.end_of_run(branch.rival)))
+    from_the_fork = (tree.load(each) for each in live if each >= (branch.fork or ""))
+    around = next(filter(None, map(messages_at, from_the_fork)), [])
     left = {message.id or message for message in now if message.role != "system"}
     is_summarised = any(message.role == "summary" for message in now)
     return is_summarised or any((message.id or message) in left for message in around)

@@ -29,7 +29,10 @@ def cause(tree: Tree, fork: str | None, first: str, rival: str | None) -> str:
         return OVERLAP
     if sources[later] != "loop":
         return _of_a_new_run(tree, fork, earlier, later)
-    if sources[earlier] == "input" and not questions(_added(tree, fork, later)):
+    is_mid_turn = tree.sources.get(fork or "") == "input" or not questions(
+        _added(tree, fork, later)
+    )
+    if sources[earlier] == "input" and is_mid_turn:
         return OVERLAP  # the earlier one began in the middle of the later one's turn
     return _of_two_ends(tree, fork, earlier, later)
 
@@ -46,11 +49,16 @@ def _of_a_new_run(tree: Tree, fork: str | None, earlier: str, later: str) -> str
     is_whole_turn = tree.sources.get(earlier) == "loop" and not is_mid_turn  # durability="exit"
     if not is_whole_turn and later < tree.end_of_run(earlier):
         return OVERLAP if gap < EDITING else EITHER
-    if start and start.next_nodes and tree.sources.get(later) == "input" and gap < LOADING:
+    if tree.sources.get(later) != "input" or gap >= LOADING:
+        return ON_PURPOSE
+    if start and start.next_nodes:
         # It loaded the thread just before the other turn's last save, unless it edits that turn.
         end = tree.load(tree.end_of_run(later))
         return ON_PURPOSE if end and absent(start.messages[-1:], end.messages) else OVERLAP
-    return ON_PURPOSE
+    # Nobody edits that often. Among so many turns, a save can lag behind a whole turn.
+    times = [saved_at(some[-1]) for some in tree.children.values() if len(some) > 1]
+    is_a_burst = sum(abs(time - saved_at(later)) < LOADING for time in times) > 3
+    return EITHER if is_a_burst else ON_PURPOSE
 
 
 def _of_two_ends(tree: Tree, fork: str | None, earlier: str, later: str) -> str:

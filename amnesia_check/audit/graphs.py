@@ -59,7 +59,7 @@ def judge(tree: Tree, scan: Scan) -> Thread:
         record = "An older checkpoint"
         live = live_line(tree, thread)
         branches = dead_branches(tree, live)
-        note_losses(tree, thread, branches)
+        note_losses(tree, thread, live, branches)
         thread.note("no_reducer", no_reducer.evidence(tree, live))
         repeats += tool_runs.across(tree, branches)
         record = "A subgraph's newest checkpoint"

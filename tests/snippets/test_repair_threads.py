@@ -16,7 +16,7 @@ from pathlib import Path
 import nbformat
 import pytest
 from langchain.agents import create_agent
-from langchain_core.messages import HumanMessage, RemoveMessage, SystemMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, StateGraph
@@ -152,6 +152,28 @@ def test_lost_turns_go_back_whole_and_in_order(url, saver, state):
 
 
 @on_sqlite
+def test_four_writers_with_no_lock(url, saver):
+    """Their turns fork the thread at any step, and fork its dead branches too."""
+    together = threading.Barrier(4)
+
+    def model(state):
+        together.wait(60)
+        return {"messages": [AIMessage(f"Reply to {state['messages'][-1].text}")]}
+
+    talk = Talk(chain(saver, model), "ana", SYNC)
+    asked = [[f"{writer}{turn}" for turn in range(5)] for writer in "abcd"]
+    with ThreadPoolExecutor(4) as pool:
+        for turns in zip(*asked, strict=True):
+            list(pool.map(talk.say, turns))
+    assert len(texts(talk)) < 40
+    mend(talk.graph, url)
+    held = texts(talk)
+    assert sorted(held[::2]) == sum(asked, []) and audit(url).passed
+    assert held[1::2] == [f"Reply to {question}" for question in held[::2]]
+    assert [question[1] for question in held[::2]] == sorted("01234" * 4)
+
+
+@on_sqlite
 def test_what_went_on_purpose_stays_gone(url, saver):
     graph = agent(saver)
     edited = Talk(graph, "edited", SYNC).say("card 4111").during("a", "b")
@@ -184,6 +206,7 @@ def test_open_calls_and_copies(url, saver):
     )
     one_of_two = Talk(in_parallel.compile(saver), "one of two", SYNC)
     one_of_two.send({"messages": ["track broken"]}, one_of_two.config | {"max_concurrency": 1})
+    Talk(graph, "failed when approved", SYNC).say("refund").send(Command(resume="fail"))
     orphan = Talk(graph, "orphan", SYNC).say("track")
     graph.update_state(
         orphan.config, {"messages": RemoveMessage(orphan.state[0]["messages"][1].id)}
