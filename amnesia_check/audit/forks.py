@@ -52,9 +52,11 @@ def _of_a_new_run(tree: Tree, fork: str | None, earlier: str, later: str) -> str
     if tree.sources.get(later) != "input" or gap >= LOADING:
         return ON_PURPOSE
     if start and start.next_nodes:
-        # It loaded the thread just before the other turn's last save, unless it edits that turn.
-        end = tree.load(tree.end_of_run(later))
-        return ON_PURPOSE if end and absent(start.messages[-1:], end.messages) else OVERLAP
+        # It loaded the thread just before the other turn's last save, unless it redoes that turn.
+        end = tree.load(tree.end_of_run(later)) or start
+        is_edited = absent(start.messages[-1:], end.messages)
+        is_run_again = end.source == "loop" and not questions(absent(end.messages, start.messages))
+        return ON_PURPOSE if is_edited or is_run_again else OVERLAP
     # Nobody edits that often. Among so many turns, a save can lag behind a whole turn.
     times = [saved_at(some[-1]) for some in tree.children.values() if len(some) > 1]
     is_a_burst = sum(abs(time - saved_at(later)) < LOADING for time in times) > 3

@@ -65,6 +65,9 @@ def test_edits_and_regenerated_replies_are_listed_apart(url, saver, capsys):
         change = {"messages": [HumanMessage("2", id=state.values["messages"][-1].id)]}
         fork = None if how else graph.update_state(state.config, change)
         t.send(change if how else None, fork or state.config)
+    oldest = [*graph.get_state_history((t := talk("empty input")).config)][-2]
+    t.send({"messages": []}, oldest.config)
+    (t := talk("as useStream edits")).send({"messages": ["2"]}, before(t, START).config)
     first = (t := talk("went back to the first reply")).state.config
     t.send(None, before(t, "model").config)
     t.send({"messages": ["c"]}, first)
