@@ -46,7 +46,7 @@ from langgraph.types import Overwrite
 import one_turn
 from tool_pairs import NO_RESULT, results_after_their_calls, with_every_result
 from turn_run import with_saver
-from turn_saver import as_messages
+from turn_saver import DELTAS, as_messages
 
 MARK = "repair_threads"  # in the metadata of a repair's checkpoint, with the version of its format
 MENDABLE = "lost_turn", "unanswered_tool_call", "doubled"
@@ -150,6 +150,10 @@ def _mend(
         if MARK in state.metadata and _id(state.parent_config) == audited:
             return
         raise _Left("it has changed since the audit. Audit again")
+    saved = graph.checkpointer.get_tuple(state.config)
+    keys = {*saved.checkpoint["channel_values"], *saved.metadata.get(DELTAS, ())}
+    if unknown := sorted(key for key in keys - graph.channels.keys() if ":" not in key):
+        raise _Left(f"it is of another graph, and this one would drop its {unknown[0]!r}")
     if _waits(graph, state):
         raise _Left("it waits for an approval, which a repair would cancel")
 

@@ -21,7 +21,7 @@ LESSONS = {
 }
 NOTES = {
     "edited": "A message was edited or a reply regenerated, which leaves a dead branch",
-    "waiting": "It waits for an answer, and not yet for as long as --paused-for",
+    "waiting": "It waits for an answer, which is a finding only after the time of --paused-for",
     "kept_working": "A call has no result, or a result no call, and the bot makes up for it",
 }
 

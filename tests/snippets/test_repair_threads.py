@@ -39,6 +39,10 @@ on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 SYNC = {"durability": "sync"}
 
 
+class WithACart(runs.MessagesState):
+    cart: list
+
+
 def texts(talk):
     messages = one_turn.convert_to_messages(talk.state.values["messages"])
     return [m.text.removesuffix(f" {SECRET}") or m.tool_calls[0]["name"] for m in messages]
@@ -241,6 +245,7 @@ def test_what_it_leaves_alone(url, saver):
         saver, lambda _: {"messages": [{"role": "assistant", "content": [use]}]}, state=Appending
     )
     Talk(raw, "raw", SYNC).say("a")
+    Talk(agent(saver, WithACart), "cart", SYNC).send({"messages": ["broken"], "cart": ["kettle"]})
     report = audit(url).to_json()
     changed.say("c")
     before = checkpoints(saver)
@@ -250,6 +255,7 @@ def test_what_it_leaves_alone(url, saver):
     assert "changed since" in left["changed"] and "no repair can undo" in left["twice"]
     assert "approval" in left["paused"] and "approval" in left["breakpoint"]
     assert "subgraph" in left["subgraph"] and "not LangChain's" in left["raw"]
+    assert "another graph" in left["cart"]
     assert paused.send(Command(resume="yes"))["messages"][-2].text == "refunded"
 
 
