@@ -4,6 +4,7 @@ import sys
 import time
 
 SECONDS = 2
+LEAST = 100  # things read. A small store stays quiet, however slowly the libraries load.
 
 
 class Progress:
@@ -20,7 +21,7 @@ class Progress:
         self.say("Read {:,} checkpoints of thread {:,}", self._checkpoints, self._threads + 1)
 
     def say(self, form: str, *numbers: int) -> None:
-        if time.monotonic() - self._shown >= SECONDS:
+        if numbers[0] >= LEAST and time.monotonic() - self._shown >= SECONDS:
             self._print(f"{form.format(*numbers)} ...")
             self._shown = time.monotonic()
 

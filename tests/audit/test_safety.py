@@ -262,6 +262,9 @@ def test_stored_text_stays_text(tmp_path):
 
 def test_a_long_scan_shows_progress(file, monkeypatch, capsys):
     monkeypatch.setattr(progress, "SECONDS", 0)
+    main(["audit", str(file)])
+    assert not capsys.readouterr().err
+    monkeypatch.setattr(progress, "LEAST", 1)
     main(["audit", str(file), "--json"])
     out, err = capsys.readouterr()
     assert "Read 2 threads" in err and json.loads(out)
