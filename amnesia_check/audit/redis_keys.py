@@ -26,6 +26,8 @@ def batches(client: Any, keys: list[bytes]) -> Iterator[tuple[list[bytes], bool]
     batch, total = list[bytes](), 0
     # A server may lack the command or refuse it. Each value then counts as large.
     for key, size in zip(keys, pipeline.execute(raise_on_error=False), strict=True):
+        if isinstance(size, Exception):
+            size.__traceback__ = None  # a cycle, which would hold the pipeline's memory
         is_small = isinstance(size, int) and size <= REQUEST_BYTES
         if batch and (not is_small or total + size > REQUEST_BYTES):
             yield batch, True
