@@ -34,6 +34,9 @@ from turn_saver import (
 )
 
 DECISION = "one_turn_decision"  # a pending write: [approval, digest of answer, digest of request]
+# In a checkpoint's metadata: how many questions at its end a refusal may be about, and how many
+# turns in a row were refused before it.
+SUSPECTS, REFUSALS = "one_turn_suspects", "one_turn_refusals"
 SYNC = {"durability": "sync"}  # a tool's call is stored before the tool runs
 CLOCK_SECONDS = 5  # a turn waits this long for its clock to pass the thread's last checkpoint
 CANCELLED = "This call waited for an approval, which was not given."
@@ -183,6 +186,10 @@ class Planner:
         # New input drops the results of an unfinished step, which `earlier` has.
         has_results = not self.goes_back and any(task.result for task in state.tasks)
         kept = earlier if self.goes_back else self._without_what_was_refused(earlier)
+        is_unguarded = any(t.name == START or ".before_" in t.name for t in state.tasks)
+        unchecked = self.metadata.get(SUSPECTS, 0) * (is_unguarded and kept is earlier)
+        refusals = (self.metadata.get(REFUSALS, 0) + 1) * (kept is not earlier)
+        self.saver.marks |= {SUSPECTS: len(new) + unchecked, REFUSALS: refusals}
         # A graph that keeps plain dicts, for a provider's own client, must not be given messages.
         is_langchain = self.messages and any(
             isinstance(message, BaseMessage) for message in state.values["messages"]
@@ -211,8 +218,10 @@ class Planner:
         )
         if not is_refused or _lacks_a_result(messages):
             return messages
-        end = len(messages)
-        while end and messages[end - 1].type == "human":
+        # The question of a turn that was only stopped stays, unless the refusals go on.
+        end, suspects = len(messages), self.metadata.get(SUSPECTS)
+        first = max(end - suspects, 0) if suspects and self.metadata[REFUSALS] < 2 else 0
+        while end > first and messages[end - 1].type == "human":
             end -= 1
         return messages[:end]
 
@@ -291,6 +300,7 @@ class Planner:
         if not self.goes_back and not getattr(given, "update", None):
             saver.watched = self.messages
             saver.marks.setdefault(REQUEST, self.metadata.get(REQUEST))
+            saver.marks |= {k: v for k, v in self.metadata.items() if k in (SUSPECTS, REFUSALS)}
         if self.metadata.get("one_turn") != VERSION:
             answered = {value for _, name, value in self.writes if name == "answered_v1"}
             answered |= {approval for approval, *_ in self.decisions}

@@ -39,7 +39,7 @@ def test_json_is_all_that_is_printed(bot):
     assert (done.returncode, done.stderr) == (1, b"")
     assert (report["version"], report["bot"]) == (1, "bot.py:chat")
     assert [check["status"] for check in report["checks"]] == ["pass", "fail"]
-    fields = ["name", "status", "evidence", "cause", "lesson", "faults"]
+    fields = ["name", "status", "evidence", "cause", "lesson", "faults", "where", "fix", "scenario"]
     assert list(report["checks"][1]) == fields
 
 

@@ -13,5 +13,5 @@ def test_a_typed_path_gets_a_report(open_lesson, tmp_path):
 
     panel.type("path", str(bot))
     panel.press("Diagnose")
-    panel.expect("my bot.py:chat: 3 failed, 7 passed, 4 skipped")
+    panel.expect("my bot.py:chat: 3 failed, 9 passed, 6 skipped")
     panel.expect("Lesson: 02_lost_on_restart")

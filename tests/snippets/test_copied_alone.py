@@ -109,8 +109,8 @@ def test_a_part_of_the_fix_runs_the_call_that_its_command_prints(name, copied, m
     [
         ("agent", "sqlite", ["users"]),
         ("agent", "postgres", ["users"]),
-        ("history_bot", "redis", ["summary", "users"]),
-        ("history_bot", "sql", ["summary", "users"]),
+        ("history_bot", "redis", ["summary", "users", "forget"]),
+        ("history_bot", "sql", ["summary", "users", "forget"]),
         ("hybrid_bot", "sqlite", []),
     ],
 )
@@ -138,7 +138,7 @@ def test_a_bot_copied_alone_passes_every_check_that_applies(
     )
     assert run.returncode == 0, run.stdout + run.stderr
     statuses = {check["name"]: check["status"] for check in json.loads(run.stdout)["checks"]}
-    skipped = dict.fromkeys(["tools", "stop", *lacks], "skip")
+    skipped = dict.fromkeys(["tools", "effects", "stop", *lacks], "skip")
     assert statuses == dict.fromkeys(EVERY_CHECK, "pass") | skipped
 
 

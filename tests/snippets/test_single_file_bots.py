@@ -70,7 +70,8 @@ def test_it_passes_every_check_but_those_that_its_docstring_gives_up(name, real_
     bot = shutil.copy(SNIPPETS / f"{name}.py", tmp_path)
     report = lab.diagnose(bot, redis_url=real_redis, timeout=180, context_tokens=4000)
     given_up = ["overflow", *["restart", "replicas"] * (name == "session_bot")]
-    skipped = ["tools", "stop", "summary", "users"]
+    given_up += ["recovery"] * (name == "graph_bot")  # it has no budget, so it keeps a huge paste
+    skipped = ["tools", "effects", "stop", "summary", "users", *["forget"] * (name == "graph_bot")]
     assert statuses(report) == every_check_passes(skipped, fail=given_up)
     assert "raised" not in str(report) and "stale read" not in str(report)
 
@@ -240,6 +241,6 @@ def test_a_bot_on_the_files_of_lessons_03_and_04_keeps_what_they_promise(tmp_pat
     }.items():
         (tmp_path / f"{name}.py").write_text(source, "utf-8")
     report = lab.diagnose(tmp_path / "whole.py", timeout=180, context_tokens=4000)
-    assert statuses(report) == every_check_passes(skip=["tools", "stop", "summary", "users"])
+    assert statuses(report) == every_check_passes(skip=["tools", "effects", "stop", "summary", "users", "forget"])
     for check in ("concurrency", "retention"):
         assert lab.diagnose(tmp_path / f"{check}.py", only=[check], timeout=180).failed == [check]

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from amnesia_check.bots import BotError
+from amnesia_check.bots import BotError, BotRaised
 from amnesia_check.checks.trial import Trial
 from amnesia_check.checks.verdict import Verdict, failed
 from amnesia_check.rules import messages as faults
@@ -45,10 +45,13 @@ def check(trial: Trial) -> Verdict | None:
         if death == _KILLED and not trial.turns[-1].error:
             return failed(f"The grader could not cut {name} off. Run it as a LangChain tool.")
         for which in ("The next", "A later"):
-            asked = trial.player.say(script.question(told))
+            with suppress(BotRaised):  # the provider refuses such a prompt
+                trial.player.say(asked := script.question(told))
             for call in asked.calls:
                 if what := faults.unpaired_tool_message(call.prompt.messages):
                     return failed(f"{death}. {which} prompt held {what}.", _ADVICE)
+            if asked.error:
+                raise BotRaised(asked.error)
             if not asked.holds(told):
                 advice = "Keep the thread, and keep it in a store that outlives the process."
                 return failed(f"{death}. {which} prompt lacked the turns before that one.", advice)
