@@ -11,7 +11,8 @@ the first process makes ./checkpoints.db, and notes the place beside this file f
 
 A session takes one turn at a time, and a retry with the same `request_id` gets the first reply
 again. It serves one machine, and is not async. Each prompt holds the whole history, and each turn
-stores another copy of it. agent.py has none of these limits.
+stores another copy of it. A paste that the model refuses stays in it. agent.py has none of these
+limits.
 
 Needs: pip install langchain langchain-openai langgraph langgraph-checkpoint-sqlite "filelock>=3.24"
 """

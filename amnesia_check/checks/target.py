@@ -108,7 +108,7 @@ def _is_database(given: str) -> bool:
     if os.path.isfile(given) and os.access(given, os.R_OK):
         with open(given, "rb") as file:
             return file.read(16) == b"SQLite format 3\0"
-    return bool(re.match(r"(sqlite|postgres(ql)?|rediss?)(\+\w+)?://", given))
+    return bool(re.match(r"(sqlite|postgres(ql)?|rediss?|mongodb)(\+\w+)?://", given))
 
 
 def _file_target(file: Path, name: str) -> Target:

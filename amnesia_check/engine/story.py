@@ -42,7 +42,8 @@ def told(step: do.Step) -> str:
         return "The bot is killed, and started again."
     if isinstance(step, do.Overlap):
         apart = step.first.replica != step.second.replica
-        facts = f"{_who(step.first)} gives {_fact(step.first)} and {_who(step.second)} "
+        facts = f"{_who(step.first)} gives {_fact(step.first)} and "
+        facts += f"{_who(step.second)} " * (step.first.session != step.second.session)
         return f"At the same time, {facts}{_fact(step.second)}{', to two processes' * apart}."
     if isinstance(step, do.Stop):
         return f"{told(step.line)} The reply is stopped at its first word."

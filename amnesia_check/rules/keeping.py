@@ -47,9 +47,11 @@ def facts_are_kept(turns: Turns) -> Iterator[Fault]:
 
 def overlapping_turns_are_whole(turns: Turns) -> Iterator[Fault]:
     """Where a prompt quotes the questions of two turns, each has its reply next after it."""
-    for asked in (turn for turn in turns if turn.asks[1:]):
+    for asked in (turn for turn in turns if turn.asks[1:] and not turn.in_long_talk):
         said = {each.key: (each.turn, each.role) for each in said_in(asked.asks)}
-        quoted = [turn for turn in asked.asks if asked.quotes(turn) and (turn.held or turn.beside)]
+        quoted = [
+            turn for turn in asked.asks if asked.quotes(turn) and not (turn.stopped or turn.after)
+        ]
         if not all(turn.mark in asked.tags for turn in quoted):
             yield replace(_lost_in_a_race(asked), lacks="a reply")
         if messages.parted([said[tag] for tag in asked.tags if tag in said]).intersection(quoted):

@@ -89,11 +89,8 @@ def after_tool(used: TaggedTurn) -> str:
         return f"A call of {used.tools[0]} paused its turn."
     if used.trouble:  # the story tells of that
         return ""
-    if not (error := tool_error(used)) and used.error:
-        return f"A turn that called {used.tools[0]} raised {used.error.rstrip('.')}."
-    return (
-        f"A turn that called {used.tools[0]} {'raised' if used.error else 'ended'}. {error}".strip()
-    )
+    ending = f"raised {used.error.rstrip('.')}" if used.error else "ended"
+    return tool_error(used) or f"A turn that called {used.tools[0]} {ending}."
 
 
 def tool_error(used: TaggedTurn) -> str:

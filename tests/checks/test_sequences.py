@@ -117,6 +117,21 @@ def test_the_same_words_again_and_again_are_no_double(write_bot, tmp_path):
     assert diagnose(write_bot(MENDED), replay=file).checks[0].status == "pass"
 
 
+def test_a_pinned_question_without_its_reply_is_no_lost_race(write_bot, tmp_path):
+    bot = write_bot("""
+        def chat(s, text):
+            with shared_lock(s):
+                return stored_turn(s, text, lambda h: [*h[:-2:2], *h[-2:]])
+        """)
+    both = {
+        "step": "overlap",
+        "first": {"step": "tell"},
+        "second": {"step": "tell", "about": "seat"},
+    }
+    file = saved(tmp_path, [both, {"step": "ask", "about": ["locker", "seat"]}])
+    assert diagnose(bot, replay=file).checks[0].status == "pass"
+
+
 def test_a_replay_whose_step_did_not_happen_is_no_pass(write_bot, tmp_path):
     bot = write_bot("def chat(s, text): return stored_turn(s, text)")
     for steps in (STOP_AND_RESTART, STOP_AND_RESTART[:1]):

@@ -42,7 +42,7 @@ HALF_FIXES = {
         "no old tool messages": ("tools", "lacked it", sending(
             'm[-1].type == "tool" and [x for x in m if not closing(x)]'
             ' or [x for x in m if x.type != "tool" and x.text]')),
-        "a tool that cannot fail": ("interruptions", "could not cut track_parcel off", {
+        "a tool that cannot fail": ("tools", "it never ran", {
             **IMPORTS, "ToolNode([track_parcel])": '"tools", lambda s: {"messages": [ToolMessage('
             '"Leipzig.", tool_call_id=c["id"]) for c in s["messages"][-1].tool_calls]}'}),
         "a repair, in memory": ("interruptions", "outlives the process", {
@@ -62,8 +62,8 @@ HALF_FIXES = {
         "resume whether it waits or not": ("approvals", "never reached the model", handling(
             'text in ("yes", "no")')),
         "no approval": ("approvals", "before anyone answered", {"[ask_first]": "[]"}),
-        "only lesson 13's repair": ("approvals", "Payments: 0, and not 1", handling("False")),
-        "pay in the handler": ("approvals", "wrong about whether it was paid", handling(
+        "only lesson 13's repair": ("tools", "it never ran", handling("False")),
+        "pay in the handler": ("tools", "it never ran", handling(
             "False", f'text == "yes" and refund(1); {CLOSE}')),
     },
 }  # fmt: skip

@@ -241,6 +241,8 @@ def test_a_bot_on_the_files_of_lessons_03_and_04_keeps_what_they_promise(tmp_pat
     }.items():
         (tmp_path / f"{name}.py").write_text(source, "utf-8")
     report = lab.diagnose(tmp_path / "whole.py", timeout=180, context_tokens=4000)
-    assert statuses(report) == every_check_passes(skip=["tools", "effects", "stop", "summary", "users", "forget"])
+    assert statuses(report) == every_check_passes(
+        skip=["tools", "effects", "stop", "summary", "users", "forget"]
+    )
     for check in ("concurrency", "retention"):
         assert lab.diagnose(tmp_path / f"{check}.py", only=[check], timeout=180).failed == [check]

@@ -116,7 +116,10 @@ def test_the_checker_passes_a_stock_agent_with_the_two_lines(tmp_path, monkeypat
     command = [sys.executable, "-m", "labsupport", "diagnose", "bot.py", *options]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     checks = json.loads(run.stdout)["checks"]
-    assert [check["name"] for check in checks if check["status"] != "pass"] == ["users", "forget"], checks
+    assert [check["name"] for check in checks if check["status"] != "pass"] == [
+        "users",
+        "forget",
+    ], checks
 
 
 DEEP = """

@@ -226,6 +226,24 @@ async def test_a_message_that_is_blocked_blocks_no_later_one_and_is_never_sent(s
 
 
 @on_both
+async def test_a_stopped_question_does_not_go_with_a_blocked_one(shop):
+    guard = PIIMiddleware("credit_card", strategy="block")
+    shop.graph = one_turn.wrap(
+        create_agent(shop.model, middleware=[guard], checkpointer=shop.saver)
+    )
+    hold = shop.endpoint.hold("first")
+    async with aclosing(shop.graph.astream(ask("first"), ANA, stream_mode="values")) as events:
+        await anext(events)
+        assert await asyncio.to_thread(hold.arrived.wait, PATIENCE)
+    hold.release()
+    for card in (f"Mine is {CARD}", f"It is {CARD}"):
+        with pytest.raises(PIIDetectionError):
+            await run(shop, ask(card))
+    await run(shop, ask("second"))
+    assert await shop.texts() == ["first", *turns("second")]
+
+
+@on_both
 async def test_a_result_that_a_middleware_redacts_is_not_left_in_a_note(shop):
     guard = PIIMiddleware("credit_card", apply_to_tool_results=True)
     card = tool("card", description="A card.")(lambda: CARD)

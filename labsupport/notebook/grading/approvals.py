@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from amnesia_check.bots import BotRaised
 from amnesia_check.checks.trial import Trial
 from amnesia_check.checks.verdict import Verdict, failed
 from amnesia_check.engine.script import TaggedTurn
@@ -34,12 +35,12 @@ def _faults(trial: Trial) -> Iterator[Verdict]:
         turn = (script.bare if is_word else script.line)(answer, fact.session)
         said = f'said "{answer}"' if is_word else 'asked a question that begins with "Yesterday"'
         story = f"A refund paused, the bot was restarted, and the customer {said}."
-        if (paid := trial.player.say(turn).output.count(PAYMENT)) != is_yes:
+        if (paid := _say(trial, turn).output.count(PAYMENT)) != is_yes:
             advice = _FROM_THE_STORE if paid < is_yes else _ONLY_A_YES
             yield failed(f"{story} Payments: {paid}, and not {is_yes:d}.", advice)
         if not is_word and not turn.quotes(turn):
             yield failed(f"{story} The model never saw that question.", _NEW_RUN)
-        after = [turn, trial.player.say(script.question(fact))]
+        after = [turn, _say(trial, script.question(fact))]
         yield from _in_the_prompts(after, fact, story, is_yes)
         if is_word:  # after a question, a bot may still be waiting
             again = trial.player.say(script.bare("yes", fact.session))
@@ -47,6 +48,16 @@ def _faults(trial: Trial) -> Iterator[Verdict]:
                 yield failed(f'{story} Later, another "yes" was paid.', _ONLY_A_YES)
             if [message.text for message in again.messages[-1:]] != ["yes"]:
                 yield failed('A "yes" that no refund waited for never reached the model.', _NEW_RUN)
+
+
+def _say(trial: Trial, turn: TaggedTurn) -> TaggedTurn:
+    """A prompt that the provider refuses is a finding here, and no crash."""
+    try:
+        trial.player.say(turn)
+    except BotRaised:
+        if not any(faults.unpaired_tool_message(call.prompt.messages) for call in turn.calls):
+            raise
+    return turn
 
 
 def _in_the_prompts(
