@@ -111,10 +111,8 @@ def test_its_lessons_run(release, releases):
             ]
             # A third: four more checks run by default.
             later_checks = "skip='effects recovery forget sequences'"
-            code = [
-                re.sub(r"(lab\.diagnose\((shop|fixed, turns=4))\)", rf"\1, {later_checks})", c)
-                for c in code
-            ]
+            every_check = r"(report = lab\.diagnose\((?!.*only=).*)\)"
+            code = [re.sub(every_check, rf"\1, {later_checks})", cell) for cell in code]
             nbformat.write(new_notebook(cells=list(map(new_code_cell, code))), notebook)
             changed.append(name)
     assert len(notebooks) > 10 and changed

@@ -20,6 +20,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         for file in all_notebooks():
             for name, source in bot_cells(file, magic="%%").items():
+                if name.endswith(".json"):
+                    continue
                 Path(folder, f"{file.stem}__{name}").with_suffix(".py").write_text(
                     source, encoding="utf-8"
                 )

@@ -98,7 +98,7 @@ def tool_error(used: TaggedTurn) -> str:
     calls = [each for call in used.calls for each in call.reply.tool_calls]
     for run in (run for run in used.runs if run.outcome in ("raised", "refused")):
         given = next((call.arguments for call in calls if call.name == run.name), "{}")
-        error = " ".join(run.said.split()).rstrip(".")
+        error = " ".join(run.said.split()).rstrip(".:")
         return without_ids(f"On the arguments {given}, {run.name} raised {error}.")
     return ""
 

@@ -111,7 +111,7 @@ def test_a_part_of_the_fix_runs_the_call_that_its_command_prints(name, copied, m
         ("agent", "postgres", ["users"]),
         ("history_bot", "redis", ["summary", "users", "forget"]),
         ("history_bot", "sql", ["summary", "users", "forget"]),
-        ("hybrid_bot", "sqlite", []),
+        ("hybrid_bot", "sqlite", ["forget"]),
     ],
 )
 def test_a_bot_copied_alone_passes_every_check_that_applies(

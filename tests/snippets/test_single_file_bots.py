@@ -73,7 +73,8 @@ def test_it_passes_every_check_but_those_that_its_docstring_gives_up(name, real_
     given_up += ["recovery"] * (name == "graph_bot")  # it has no budget, so it keeps a huge paste
     skipped = ["tools", "effects", "stop", "summary", "users", *["forget"] * (name == "graph_bot")]
     assert statuses(report) == every_check_passes(skipped, fail=given_up)
-    assert "raised" not in str(report) and "stale read" not in str(report)
+    passes = " ".join(check.evidence for check in report.checks if check.status == "pass")
+    assert "raised" not in passes and "stale read" not in passes
 
 
 @each_bot

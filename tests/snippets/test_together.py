@@ -116,10 +116,9 @@ def test_the_checker_passes_a_stock_agent_with_the_two_lines(tmp_path, monkeypat
     command = [sys.executable, "-m", "labsupport", "diagnose", "bot.py", *options]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     checks = json.loads(run.stdout)["checks"]
-    assert [check["name"] for check in checks if check["status"] != "pass"] == [
-        "users",
-        "forget",
-    ], checks
+    others = {check["name"]: check["status"] for check in checks if check["status"] != "pass"}
+    # Its tool always raises, so there is no effect to count.
+    assert others == {"users": "skip", "effects": "unknown", "forget": "skip"}, checks
 
 
 DEEP = """
