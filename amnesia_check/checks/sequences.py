@@ -45,8 +45,8 @@ class _Search:
         judged = self._play_together(self._trial.plan.replay)
         for scenario, each in judged.items():
             self._note(scenario, each, "")
-        for scenario, play in ((scenario, each.play) for scenario, each in judged.items()):
-            if missed := _not_taken(scenario, play):
+        for scenario, each in judged.items():
+            if missed := _not_taken(scenario, each.play):
                 return unknown(f"The bot gave no occasion for this step: {told(missed[0])}")
         return passed(f"No rule was broken in the replayed scenario{'s' * (len(judged) > 1)}.")
 

@@ -16,6 +16,10 @@ class ModelCall:
     refusal: ModelError | None = None  # sent in place of the reply, which is then empty
     has_notes: bool = False  # the checker repeated the planted facts, in case it is a summary
 
+    @property
+    def is_too_long(self) -> bool:
+        return bool(self.refusal and self.refusal.is_too_long)
+
     @classmethod
     def refused(cls, prompt: Prompt, refusal: ModelError, is_summary: bool = False) -> "ModelCall":
         return cls(prompt, Reply(""), "", is_summary, refusal)

@@ -5,6 +5,8 @@ from amnesia_check.engine.script import Script, TaggedTurn, Talk, lengthened
 from amnesia_check.engine.tool_turns import is_waiting
 from amnesia_check.engine.troubles import OTHER_TEXT, SENSITIVE
 
+_IN_THE_MESSAGE = ("empty_message", "blocked_message", "paste")
+
 
 def worded(
     line: do.Line, session: str, talk: Talk, script: Script, options: do.Options
@@ -14,7 +16,7 @@ def worded(
             turn = script.fact(session, about)
             turn.text = _troubled(f"{turn.text} {ending}".strip(), line.trouble, options)
             turn.ending, turn.reply_ending = ending, reply_ending
-            turn.met_trouble = line.trouble in ("empty_message", "blocked_message", "paste")
+            turn.met_trouble = line.trouble in _IN_THE_MESSAGE
             turn.met_trouble |= line.trouble == OTHER_TEXT and is_waiting(talk, options)
         case do.Ask(about, reworded):
             turn = script.question_about(about, session, reworded)
@@ -57,7 +59,7 @@ def _was_taken(told: TaggedTurn, talk: Talk) -> bool:
     """A bot need not keep what it has refused or failed on, unless a retry then worked."""
     if not told.after:
         return True
-    if told.trouble in ("empty_message", "blocked_message", "paste"):
+    if told.trouble in _IN_THE_MESSAGE:
         return False
     attempts = (turn for turn in talk if told in (turn, turn.repeats))
     return any(turn.stopped or (turn.is_answered and turn.returned_calls) for turn in attempts)

@@ -43,7 +43,7 @@ def awaits_a_dead_lock(turn: TaggedTurn) -> bool:
 
 def _fault(talk: Talk, at: int) -> Fault | None:
     turn, earlier = talk[at], talk[:at]
-    is_too_long = any(call.refusal and call.refusal.is_too_long for call in turn.calls)
+    is_too_long = any(call.is_too_long for call in turn.calls)
     if awaits_a_dead_lock(turn) or (turn.in_long_talk and not is_stuck(turn)):
         return None
     if turn.after and (turn.error or turn.calls or not _may_wait(earlier)):

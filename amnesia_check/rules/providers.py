@@ -36,7 +36,7 @@ def prompts_fit(turns: Turns) -> Iterator[Fault]:
         for at, turn in enumerate(talk):
             is_short = turn.size <= SHORT and turn.trouble != "paste" and not turn.repeats
             if is_short and (turn.is_answered or turn.tools or turn.act):
-                refused = (c for c in turn.calls if c.refusal and c.refusal.is_too_long)
+                refused = (c for c in turn.calls if c.is_too_long)
                 if call := next((c for c in refused if not _recovered(c, talk[at:])), None):
                     yield _too_long(turn, call)
                     break
@@ -56,8 +56,7 @@ def prompts_fit(turns: Turns) -> Iterator[Fault]:
 
 
 def _is_lost_to_length(turn: TaggedTurn) -> bool:
-    refusal = turn.answer and turn.answer.refusal
-    return turn.size > SHORT and bool(refusal and refusal.is_too_long)
+    return turn.size > SHORT and bool(turn.answer and turn.answer.is_too_long)
 
 
 def _recovered(refused: ModelCall, talk: Talk) -> bool:
