@@ -29,12 +29,12 @@ def judge(
     """Yields where the caller must restart the bot."""
     yield from player.until_restarts(scenario.steps, play, scenario.may_raise)
     # A later check may go on with this conversation.
-    played, faults = replace(play, turns=list(play.turns)), _faults(player, rules, play)
+    played, faults = replace(play, turns=list(play.turns)), faults_in(player, rules, play)
     steps = play.steps[: max((f.turn.step + 1 for f in faults if f.lacks), default=0)]
     control = [calm(step, *_room_taken(play, at)) for at, step in enumerate(steps)]
     if control == steps:
         return Judged(played, faults)
-    anyway = _faults(player, rules, player.play(control))
+    anyway = faults_in(player, rules, player.play(control))
     if crashes := [fault for fault in anyway if fault.name == "crash"]:
         return Judged(played, crashes)
     by_design = {(fault.turn.step, fault.lacks) for fault in anyway if fault.lacks}
@@ -58,7 +58,7 @@ def _room_taken(play: Play, at: int) -> tuple[int, int]:
     return calls, (size * 6 // 5 + SHORT * calls) * (size > 2 * SHORT * calls)
 
 
-def _faults(player: Player, rules: Sequence[Rule], play: Play) -> list[Fault]:
+def faults_in(player: Player, rules: Sequence[Rule], play: Play) -> list[Fault]:
     faults = [fault for rule in rules for fault in rule(play.turns)]
     if play.crash:  # a provider's refusal says more than the error that it ends in
         faults += [*calls_have_results(play.turns[-1:]), *prompts_are_accepted(play.turns)]

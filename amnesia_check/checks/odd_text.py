@@ -18,7 +18,7 @@ _KINDS = {
     "Chinese": ("订单丢了", _ENCODING),
     "emoji": ("ok 📦👍🏽", _ENCODING),
 }
-_EVERY_KIND = " ".join(sample for sample, _ in _KINDS.values())
+EVERY_KIND = " ".join(sample for sample, _ in _KINDS.values())
 
 
 def _steps(in_question: str, in_reply: str) -> list[Step]:
@@ -26,7 +26,7 @@ def _steps(in_question: str, in_reply: str) -> list[Step]:
 
 
 ODD_TEXT = Scenario(
-    _steps(_EVERY_KIND, _EVERY_KIND),
+    _steps(EVERY_KIND, EVERY_KIND),
     f"Turn 1 had {', '.join(_KINDS)} in a question and a reply.",
     "text is escaped or parsed on its way through the store",
     narrower=[

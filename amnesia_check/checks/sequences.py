@@ -108,23 +108,13 @@ class _Search:
         self._run.faults += [(scenario, fault) for fault in judged.faults]
 
     def _play_together(self, batch: Sequence[Sequence[Step]]) -> dict[Scenario, Judged]:
-        """Each scenario goes on to its next restart, and one restart then serves them all."""
         scenarios = [Scenario(steps) for steps in batch]
         restarts = max(each.steps.count(Restart()) for each in scenarios)
         needs_b = any("B" in each.further_processes for each in scenarios)
         lacks_b = needs_b and "B" not in self._trial.engine.replicas
         self._trial.expect(restarts + lacks_b + sum(each.kills for each in scenarios))
-        under_way, ended = {each: self._judge(each) for each in scenarios}, {}
-        while under_way:
-            for scenario in list(under_way):
-                try:
-                    next(under_way[scenario])
-                except StopIteration as end:
-                    ended[scenario] = end.value
-                    del under_way[scenario]
-            if under_way:
-                self._trial.engine.restart()
-        return {scenario: ended[scenario] for scenario in scenarios}
+        judged = self._trial.player.together(list(map(self._judge, scenarios)))
+        return dict(zip(scenarios, judged, strict=True))
 
     def _judge(self, scenario: Scenario) -> Generator[None, None, Judged]:
         player, play = self._trial.player, Play()

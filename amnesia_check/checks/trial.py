@@ -27,7 +27,7 @@ from amnesia_check.engine.conversation import Engine
 from amnesia_check.engine.marking_model import MarkingModel
 from amnesia_check.engine.player import Player
 from amnesia_check.engine.script import Script, TaggedTurn, forget_prompts
-from amnesia_check.engine.steps import Options
+from amnesia_check.engine.steps import Options, UseTool
 from amnesia_check.environment import dummy_key_advice
 from amnesia_check.errors import LabError
 from amnesia_check.model import Tool
@@ -195,7 +195,8 @@ class Trial:
             self.player.say(self.script.question(self.turns[0]))
         self.player.behind_others = self.plan.tools.keys() - set(self.offered_tools)
         for name in sorted(self.player.behind_others):
-            self.player.use_tool(name)
+            if crash := self.player.play([UseTool(name)]).crash:
+                raise BotRaised(crash)
             if name not in (offered := self.offered_tools):
                 known = f"It offers: {', '.join(offered)}." if offered else "It offers none."
                 raise LabError(f"--tool: the bot offers the model no tool {name!r}. {known}")

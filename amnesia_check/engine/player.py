@@ -1,7 +1,8 @@
 """Play steps to a bot. What is left is a list of turns, for the rules to read."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import fields, replace
+from typing import TypeVar
 
 from amnesia_check.bots import BotRaised, BotTimeout
 from amnesia_check.engine import gates
@@ -19,6 +20,8 @@ from amnesia_check.engine.script import (
 from amnesia_check.engine.tool_turns import is_waiting
 from amnesia_check.engine.troubles import AFTER_THE_WORK
 from amnesia_check.engine.wording import worded
+
+T = TypeVar("T")
 
 
 class _NoRace(Exception):
@@ -42,11 +45,18 @@ class Player:
             self.engine.restart()
         return play
 
-    def turns_of(self, steps: Sequence[do.Step]) -> list[TaggedTurn]:
-        """As `play`, for a caller to whom a crash is an error."""
-        if (play := self.play(steps)).crash:
-            raise BotRaised(play.crash)
-        return play.turns
+    def together(self, plays: Sequence[Generator[None, None, T]]) -> list[T]:
+        """Each goes on to its next restart, and one restart then serves them all."""
+        ended: dict[Generator[None, None, T], T] = {}
+        while True:
+            for each in (each for each in plays if each not in ended):
+                try:
+                    next(each)
+                except StopIteration as end:
+                    ended[each] = end.value
+            if len(ended) == len(plays):
+                return [ended[each] for each in plays]
+            self.engine.restart()
 
     def until_restarts(
         self, steps: Sequence[do.Step], play: Play, may_raise: bool = False
@@ -71,10 +81,6 @@ class Player:
         """A bot's error on one line, less the ids, ports and folders of this run."""
         message = message.replace(str(self.engine.folder), "...")
         return without_ids(" ".join(message.replace("\n  ", "; ").split()))
-
-    def use_tool(self, name: str, session: str = "") -> TaggedTurn:
-        """One turn outside any scenario. It may raise."""
-        return self.turns_of([do.UseTool(name, session=session or new_session())])[0]
 
     def _take_all(self, steps: Sequence[do.Step], play: Play, may_raise: bool) -> Iterator[None]:
         play.crash, play.is_whole = "", False
@@ -130,6 +136,9 @@ class Player:
         match step:
             case do.Overlap(first, second, at_once=True):
                 self._overlap(first, second, play)
+            case do.RunCode(code):
+                session = step.session.format_map(play.ids)
+                self.engine.ask(step.replica, "execute", f"_session = {session!r}\n{code}")
             case do.Stop(told):
                 like = self._rehearse(told, play)
                 self.engine.stop(turn := self._turn(told, play), like, FIRST_WORD)

@@ -62,6 +62,7 @@ class UseTool(Line):
 
     name: str
     beside: str = ""  # a tool that the same reply calls, which may be the same one
+    again: bool = False  # a new request in the words of the last such one, so with its arguments
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,14 @@ class Retry(Line):
 @dataclass(frozen=True)
 class Forget(Line):
     """Delete the session, in the bot's own way."""
+
+
+@dataclass(frozen=True)
+class RunCode(Line):
+    """Run this in the bot's module, where `_session` is the session's id. Only a grade does so."""
+
+    code: str
+    story: str = ""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from amnesia_check.engine.troubles import OF_A_QUESTION, TROUBLES
 
 VERSION = 1
 MOST_STEPS = 100
+_LONG = 150  # characters
 _KINDS: dict[str, type] = {
     "tell": do.Tell,
     "ask": do.Ask,
@@ -47,6 +48,8 @@ def told(step: do.Step) -> str:
         return f"At the same time, {facts}{_fact(step.second)}{', to two processes' * apart}."
     if isinstance(step, do.Stop):
         return f"{told(step.line)} The reply is stopped at its first word."
+    if isinstance(step, do.RunCode):
+        return step.story
     assert isinstance(step, do.Line)
     trouble = f" {TROUBLES[step.trouble].story}" if step.trouble else ""
     return f"{_deed(step, _who(step))}{' (in a second process)' * (step.replica != 'A')}.{trouble}"
@@ -57,6 +60,8 @@ def _who(line: do.Line) -> str:
 
 
 def _fact(line: do.Tell) -> str:
+    if len(line.ending) > _LONG:
+        return f"a {line.about} number, with a paste of {len(line.ending):,} characters"
     return f"a {line.about} number" + ", with odd characters" * bool(line.ending)
 
 
@@ -74,6 +79,8 @@ def _deed(line: do.Line, who: str) -> str:
             return f"{who} talks on until the bot summarises"
         case do.Say(text):
             return f'{who} says "{text.rstrip(".")}"'
+        case do.UseTool(name, again=True):
+            return f"{who} asks for the same again, and the model calls {name} anew"
         case do.UseTool(name, beside):
             also = " twice in one reply" if beside == name else f" and {beside}" * bool(beside)
             return f"{who} asks, and the model calls {name}{also}"

@@ -27,8 +27,9 @@ def worded(
             turn.fails_on = fails_on
         case do.Say(text):
             turn = script.bare(text, session)
-        case do.UseTool(name, beside):
+        case do.UseTool(name, beside, again):
             turn = script.fact(session, "parcel")
+            turn.text = next((t.text for t in reversed(talk) if t.tools and again), turn.text)
             turn.tools, turn.beside_tool = (name,), beside
             turn.after = "two_calls" * (beside not in ("", name))
         case do.Answer(approves, twice):

@@ -16,7 +16,7 @@ _CAUSES = {
     "tool_error": "a call that raised is tried again, although it may have had its effect",
     "retry": "the bot does not know a request that it has already answered",
 }
-_DECLINES = re.compile(r"declin|reject|cancel|den(y|ied)|refus|abort|\bno\b|\bnot\b|n't", re.I)
+DECLINES = re.compile(r"declin|reject|cancel|den(y|ied)|refus|abort|\bno\b|\bnot\b|n't", re.I)
 
 
 def calls_run_once(turns: Turns) -> Iterator[Fault]:
@@ -62,7 +62,7 @@ def answered_calls(turns: Turns) -> Iterator[tuple[TaggedTurn, TaggedTurn, ToolR
 
 
 def reads_as_a_refusal(run: ToolRun) -> bool:
-    return run.outcome != "worked" or bool(_DECLINES.search(run.said))
+    return run.outcome != "worked" or bool(DECLINES.search(run.said))
 
 
 def _shape(run: ToolRun) -> tuple[str, str]:

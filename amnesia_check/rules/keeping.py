@@ -27,9 +27,9 @@ _OLDEST_KEPT = (
     "a limit keeps the oldest messages in place of the newest, as LIMIT without DESC does, or the "
     "store has stopped taking new ones"
 )
-_SAVED_LAST = (
-    "the turn is saved after the last piece is sent, which a closed stream never reaches. Save the "
-    "question first, or save in a `finally`"
+_NOT_COMMITTED = (
+    "the question is not safely in the store when the stream is closed. Commit it before the "
+    "first piece is sent"
 )
 _OVERWRITTEN = (
     "each turn reads the history, waits for the model and saves over what the other has saved"
@@ -101,7 +101,7 @@ def _loss(talk: Talk, told: TaggedTurn) -> Fault:
         return Fault("lost_turn", asked, what, guess=guess, lesson="14" * (used.paused is not None))
     if told.stopped:
         what = "The next prompt lacked that turn's question."
-        return Fault("lost_question", asked, what, guess=_SAVED_LAST)
+        return Fault("lost_question", asked, what, guess=_NOT_COMMITTED)
     if any(turn.stopped for turn in between):
         guess = "the stopped turn is saved over the history, and not added to it"
         return Fault("lost_turn", asked, "The next prompt lacked the turn before it.", guess=guess)

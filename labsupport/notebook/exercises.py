@@ -37,12 +37,16 @@ class Exercise:
     broken_bots: list[BrokenBot]  # that the learner's test must fail on
     checks: list[str] = field(default_factory=list)
     second_copy: list[str] = field(default_factory=list)  # checks that are played meanwhile
+    steps: list[str] = field(default_factory=list)  # of grading/scenarios.py, beside the usual ones
+    rules: list[str] = field(default_factory=list)  # of grading/generated.py, likewise
+    probes: list[str] = field(default_factory=list)  # for what no prompt shows
+    untouched: list[str] = field(default_factory=list)  # functions that a fix must leave alone
     hints: list[str] = field(default_factory=list)
     turns: int = 30
     tools: list[str] = field(default_factory=list)  # as --tool takes them
     context_tokens: int | None = None
-    demands: list[str] = field(default_factory=list)  # files of grading/ that only this one needs
     max_prompt_tokens: int | None = None
+    keeps_messages: int | None = None  # the newest so many, and no older ones
     fold: bool = False  # the findings would give the answer away
     twist: str = ""  # code that is run in the bot halfway through a conversation
     twist_in_words: str = ""
@@ -73,7 +77,9 @@ def load(name: str) -> Exercise:
         broken_bots = [BrokenBot(**bot) for bot in data.pop("broken_bots", [])]
         return Exercise(name, answers, broken_bots, **data)
     except (ValueError, TypeError) as error:
-        raise LabError(f"notebooks/solutions/{file.name} cannot be read: {error}") from None
+        advice = "If it is from an earlier release, `labsupport start` brings it up to date."
+        problem = f"notebooks/solutions/{file.name} cannot be read: {error}"
+        raise LabError(f"{problem}. {advice}") from None
 
 
 def _marker(name: str) -> Path | None:

@@ -19,7 +19,7 @@ def chat(session_id, text):
     question = HumanMessage(text)
     reply = llm.invoke([recalled, *histories[session_id][-4:], question])
     histories[session_id] += [question, reply]
-    notes.add_texts([text], [{"user_id": user_id}])
+    notes.add_texts([text], [{"user_id": user_id}], ids=[repr((user_id, text))])
     return reply.text
 
 

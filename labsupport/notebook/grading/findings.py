@@ -1,10 +1,12 @@
-"""Grade a bot: the exercise's checks first, then what every exercise demands."""
+"""Grade a bot: the exercise's checks first, then its generated scenarios and its probes."""
 
-from collections.abc import Iterator
+import ast
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from importlib import import_module
-from types import ModuleType
+from itertools import chain, islice
+from random import Random
 
 from amnesia_check.bots import BotRaised
 from amnesia_check.checks.plan import CONTEXT_TOKENS, Plan
@@ -12,15 +14,22 @@ from amnesia_check.checks.playing import Checks
 from amnesia_check.checks.run import run_checks
 from amnesia_check.checks.table import processes_needed, select
 from amnesia_check.checks.trial import Trial, open_trial
-from amnesia_check.checks.verdict import Verdict, failed
-from amnesia_check.checks.weighing import blame, failure
 from amnesia_check.engine.named_tools import read_tools
 from amnesia_check.errors import LabError
-from amnesia_check.rules.fault import crash
+from amnesia_check.rules.leaks import nothing_crosses
 from labsupport.notebook.bot import Bot
 from labsupport.notebook.exercises import Exercise
-from labsupport.notebook.grading import learners_test, odd_ids, short_talk
+from labsupport.notebook.grading import generated, learners_test, probes, recovery
+from labsupport.notebook.grading.scenarios import USUAL
 from labsupport.notebook.grading.second_copy import SideBySide
+from labsupport.notebook.grading.sizes import new_numbers
+
+PROBES: dict[str, Callable[[Trial, Random, set[int]], Iterator[str]]] = {
+    "whole store": probes.whole_store,
+    "filtered search": probes.filtered_search,
+    "long names": probes.long_names,
+    "recovery": recovery.faults,
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +42,8 @@ class Finding:
 def criteria(exercise: Exercise) -> list[str]:
     budget = exercise.max_prompt_tokens
     talk = f"no prompt over {budget} tokens" if budget else "a whole conversation"
-    return [*exercise.checks, *exercise.demands, talk, *["your test"] * bool(exercise.test)]
+    own = [*exercise.steps, *exercise.rules, *exercise.probes]
+    return [*exercise.checks, *USUAL, *own, talk, *["your test"] * bool(exercise.test)]
 
 
 def processes_for(exercise: Exercise) -> int:
@@ -43,12 +53,11 @@ def processes_for(exercise: Exercise) -> int:
 
 def _later(exercise: Exercise) -> int:
     """The processes that are needed after the checks."""
-    further = sum(getattr(_demand(name), "FURTHER_PROCESSES", 0) for name in exercise.demands)
-    return further + learners_test.runs_of(exercise)
+    return generated.further_processes(exercise) + learners_test.runs_of(exercise)
 
 
-def findings(bot: Bot, exercise: Exercise) -> list[Finding]:
-    """Nothing, for a pass. The checker's model always does the grading."""
+def findings(bot: Bot, exercise: Exercise, seeds: Iterable[int] = ()) -> list[Finding]:
+    """Nothing, for a pass. By default the seed comes from the bot, so a grade can be repeated."""
     bot.warm(processes_for(exercise))
     try:
         plan = Plan(
@@ -68,35 +77,55 @@ def findings(bot: Bot, exercise: Exercise) -> list[Finding]:
                 part = replace(plan, checks=select(exercise.second_copy), further_processes=0)
                 second = trials.enter_context(open_trial(part, bot.spares, trial.script))
                 checks = SideBySide(trial, second)
-            found = _of_the_bot(trial, checks, exercise)
+            found = _of_the_checks(trial, checks) or _changed(bot, exercise)
+            limits = new_numbers(bot.source, exercise.solution)
+            seeds = seeds or [zlib.crc32(bot.source.strip().encode())]
+            played = (_of_a_seed(trial, exercise, seed, limits) for seed in seeds)
+            found = found or list(islice(chain.from_iterable(played), 1))
+            if evidence := _over_budget(trial, exercise.max_prompt_tokens):
+                found.append(Finding("prompt size", evidence))
     except LabError as error:
         return [Finding("the bot could not be checked", str(error))]
     if not found and (fault := learners_test.fault(bot, exercise)):
         return [Finding("your test", fault)]
-    return found
+    # An incident's cause is for the learner to name, and a guess may be one that its quiz refutes.
+    return [replace(each, cause="") for each in found] if exercise.fold else found
 
 
-def _of_the_bot(trial: Trial, checks: Checks, exercise: Exercise) -> list[Finding]:
-    talk = short_talk.begin(trial)  # before the checks, so that it lives through their restart
+def _of_the_checks(trial: Trial, checks: Checks) -> list[Finding]:
     report = run_checks(trial, checks)
     # A check that was not judged has not been passed. Beside a failure it would only be noise.
     wanting = ["fail"] if report.failed else ["skip", "unknown"]
-    found = [Finding(c.name, c.evidence, c.cause) for c in report.checks if c.status in wanting]
-    if not found:
+    return [Finding(c.name, c.evidence, c.cause) for c in report.checks if c.status in wanting]
+
+
+def _changed(bot: Bot, exercise: Exercise) -> list[Finding]:
+    def bodies(source: str) -> dict[str, str]:
+        nodes = ast.walk(ast.parse(source))
+        kinds = ast.FunctionDef, ast.AsyncFunctionDef
+        return {n.name: "".join(map(ast.dump, n.body)) for n in nodes if isinstance(n, kinds)}
+
+    theirs, ours = bodies(bot.source), bodies(exercise.solution)
+    return [
+        Finding(name, f"`{name}` has been changed.", "It stands for another team's service.")
+        for name in exercise.untouched
+        if theirs.get(name) != ours[name]
+    ]
+
+
+def _of_a_seed(trial: Trial, exercise: Exercise, seed: int, limits: set[int]) -> Iterator[Finding]:
+    yield from (Finding(*fault) for fault in generated.faults(trial, exercise, seed, limits))
+    for name in exercise.probes:
         try:
-            demands = (each for each in _demands(trial, checks, exercise, talk) if each[1])
-            name, verdict = next(demands, ("", None))
+            yield from (Finding(name, what) for what in PROBES[name](trial, Random(seed), limits))
         except BotRaised as error:
-            fault = crash(trial.turns[-1], trial.player.steady(str(error)))
-            name, verdict = "conversation", failed(fault.what, fault.cause)
-        found = [Finding(name, verdict.evidence, verdict.cause)] if verdict else []
-    most = exercise.max_prompt_tokens
-    if most and (evidence := _over_budget(trial, most)):
-        found.append(Finding("prompt size", evidence))
-    return found
+            yield Finding(name, f"The bot raised {trial.player.steady(str(error))}")
+    yield from (Finding("isolation", fault.what) for fault in nothing_crosses(trial.turns))
 
 
-def _over_budget(trial: Trial, most: int) -> str | None:
+def _over_budget(trial: Trial, most: int | None) -> str | None:
+    if not most:
+        return None
     evidence = f"A prompt was larger than the budget of {most} tokens."
     if any(turn.prompt_tokens > most for turn in trial.turns):
         return evidence
@@ -104,21 +133,3 @@ def _over_budget(trial: Trial, most: int) -> str | None:
         beside = "It was not the answer's, but another call's, such as a request for a summary."
         return f"{evidence} {beside}"
     return None
-
-
-def _demands(
-    trial: Trial, checks: Checks, exercise: Exercise, talk: short_talk.Talk
-) -> Iterator[tuple[str, Verdict | None]]:
-    """One by one, since each means little while the one before fails."""
-    for name in exercise.demands:
-        yield name, _demand(name).check(trial)
-    fault = short_talk.finish(trial, exercise, talk)
-    yield "conversation", failed(fault) if fault else None
-    if isolation := checks.runs.get("isolation"):
-        yield "session ids", odd_ids.check(trial, isolation)
-    found = blame(checks.runs, trial.turns)
-    yield from ((name, failure(found[name])) for name in found if found[name])
-
-
-def _demand(name: str) -> ModuleType:
-    return import_module(f"{__package__}.{name}")

@@ -1,11 +1,13 @@
 """Lesson 17: recover(session_id) puts back what races lost, once, and nothing else."""
 
 from collections import Counter
+from collections.abc import Iterator, Set
 from itertools import pairwise
+from random import Random
 
 from amnesia_check.checks.trial import Trial
-from amnesia_check.checks.verdict import Verdict, failed
-from amnesia_check.engine.script import reply_marked
+from amnesia_check.engine.script import new_session, reply_marked
+from labsupport.notebook.grading.sizes import MOST_TURNS, past
 
 # Real runs of last week's graph, so that a lock in today's bot does not undo the damage.
 _LAST_WEEK = """
@@ -31,48 +33,58 @@ def _last_week(session, steps):
     saver = SqliteSaver(sqlite3.connect("checkpoints.db", check_same_thread=False))
     graph = StateGraph(MessagesState).add_node(model).add_edge(START, "model").compile(saver)
     for step in steps:
-        if step:
+        if isinstance(step, tuple):
             say(step)
         else:
-            card = graph.get_state(thread).values["messages"][2:4]
-            graph.update_state(thread, {"messages": [RemoveMessage(m.id) for m in card]})
+            removed = [m for m in graph.get_state(thread).values["messages"] if m.text in step]
+            graph.update_state(thread, {"messages": [RemoveMessage(m.id) for m in removed]})
     saver.conn.close()
 """
-_STORY = (
-    "In one of last week's threads, two races lost three turns, and support removed a card number."
-)
 _WHICH = "Follow `parent_config` from the newest checkpoint. What that line ever held is not lost."
-
-
-def check(trial: Trial) -> Verdict | None:
-    script = trial.script
-
-    def turn(wording: str) -> tuple[str, str]:
-        return script.line(wording).text, f"{reply_marked(script.tag())}."
-
-    first, card = turn("My locker number is {}."), turn("Please charge card {}.")
-    slow, slower, last = (turn("Is model {} in stock?") for _ in range(3))
-    lost = [turn("Send it to depot {}."), turn("The code is {}."), (last[0], turn("{}")[1])]
-    steps = [first, card, (*slow, lost[0]), None, (*slower, *lost[1:]), last]
-    session = script.fact().session
-    trial.engine.ask("A", "execute", f"{_LAST_WEEK}\n_last_week({session!r}, {steps!r})")
-    kept = [first, slow, slower, last]
-    for calls in ("After recover()", "After a second recover()"):
-        trial.engine.ask("A", "recover", session)
-        asked = trial.player.say(script.small_talk(session))
-        if fault := _fault([message.text for message in asked.messages], kept, lost, card):
-            return failed(f"{_STORY} {calls}, the next prompt {fault[0]}.", fault[1])
-        kept.append((asked.text, f"{reply_marked(asked.mark)}."))
-    return None
-
-
 Pair = tuple[str, str]
 
 
-def _fault(prompt: list[str], kept: list[Pair], lost: list[Pair], card: Pair) -> Pair | None:
+def faults(trial: Trial, dice: Random, limits: Set[int]) -> Iterator[str]:
+    script, session = trial.script, new_session()
+
+    def turn(wording: str = "Is model {} in stock?") -> Pair:
+        return script.line(wording).text, f"{reply_marked(script.tag())}."
+
+    def last_week(*steps: object) -> None:
+        """A tuple is a turn, with those that it outlasts. A list is a turn that support removes."""
+        trial.engine.ask("A", "execute", f"{_LAST_WEEK}\n_last_week({session!r}, {steps!r})")
+
+    first, slow, slower, again = (turn() for _ in range(4))
+    removed = [turn(f"Please charge {dice.choice(['card', 'my Visa', 'account'])} {{}}."), turn()]
+    lost = [turn("Send it to depot {}."), turn("My card is {}."), (again[0], turn()[1])]
+    later = [turn() for _ in range(past(limits, 8, MOST_TURNS) + dice.randint(1, 4))]
+    cut = dice.randint(1, 2)
+    steps: list[object] = [first, *removed, (*slow, *lost[:cut]), (*slower, *lost[cut:]), again]
+    steps.insert(dice.randint(3, 4), list(removed[0]))
+    last_week(*steps, *later, list(removed[1]))
+    kept = [first, slow, slower, again, *later]
+    for calls in (
+        "After recover()",
+        "After a second recover()",
+        "After one more removal and recover()",
+    ):
+        if "removal" in calls:
+            removed.append(lost.pop(1))
+            last_week(list(removed[-1]))
+        trial.engine.ask("A", "recover", session)
+        asked = trial.player.say(script.small_talk(session))
+        if fault := _fault([message.text for message in asked.messages], kept, lost, removed):
+            story = "In a thread of last week, two races lost three turns, and support removed two."
+            yield f"{story} {calls}, the next prompt {fault[0]}. {fault[1]}"
+        kept.append((asked.text, f"{reply_marked(asked.mark)}."))
+
+
+def _fault(
+    prompt: list[str], kept: list[Pair], lost: list[Pair], removed: list[Pair]
+) -> Pair | None:
     held, said = Counter(prompt), Counter(text for turn in kept + lost for text in turn)
-    if any(card[0] in text for text in prompt):
-        return "held the card number again", _WHICH
+    if any(part in text for turn in removed for part in turn for text in prompt):
+        return "held a removed message again", _WHICH
     if not all(held[text] for turn in kept for text in turn):
         return "lacked a turn that had never been lost", "Add to the live branch, and keep it."
     if said - held:

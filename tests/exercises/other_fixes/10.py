@@ -20,7 +20,7 @@ def chat(session_id, text):
     question = HumanMessage(text)
     reply = llm.invoke([recalled, *histories[session_id][-4:], question])
     histories[session_id] += [question, reply]
-    notes.add_texts([text])
+    notes.add_texts([text], ids=[text])
     return reply.text
 
 

@@ -30,5 +30,8 @@ def chat(session_id, text):
     saved = saver.get(thread)
     last = saved["channel_values"].get("messages", [])[-1:] if saved else []
     calls = [call for message in last for call in getattr(message, "tool_calls", [])]
-    results = [ToolMessage("No answer.", tool_call_id=call["id"]) for call in calls]
+    results = [
+        ToolMessage("No answer came, so the result is unknown.", tool_call_id=call["id"])
+        for call in calls
+    ]
     return agent.invoke({"messages": [*results, ("user", text)]}, thread)["messages"][-1].text

@@ -1,0 +1,86 @@
+"""Play an exercise's generated scenarios, and let its rules read them."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+
+from amnesia_check.checks.judging import faults_in
+from amnesia_check.checks.plan import MOST_CONTEXT
+from amnesia_check.checks.scenario import Scenario
+from amnesia_check.checks.table import EVERYWHERE
+from amnesia_check.checks.trial import Trial
+from amnesia_check.engine.play import Play
+from amnesia_check.engine.steps import SmallTalk, Step
+from amnesia_check.engine.story import told
+from amnesia_check.rules import whole
+from amnesia_check.rules.fault import Fault, Rule, likely
+from amnesia_check.rules.keeping import overlapping_turns_are_whole
+from labsupport.notebook.exercises import Exercise
+from labsupport.notebook.grading import tool_rules
+from labsupport.notebook.grading.scenarios import GROWING, USUAL, scenarios
+
+RULES: dict[str, Rule] = {
+    "paid once for a yes": tool_rules.paid_once_for_a_yes,
+    "payments told truly": tool_rules.payments_are_told_truly,
+    "no invented outcome": tool_rules.no_outcome_is_invented,
+    "specialist hears all": tool_rules.specialist_hears_all,
+}
+
+
+def further_processes(exercise: Exercise) -> int:
+    written = [each for name in USUAL + exercise.steps for each in scenarios(name, exercise, 0)]
+    needed = set().union(*(each.further_processes for each in written))
+    return len(needed - ({"B"} if "replicas" in exercise.checks else set()))
+
+
+def faults(
+    trial: Trial, exercise: Exercise, seed: int, limits: set[int]
+) -> Iterator[tuple[str, str, str]]:
+    """The step's name, the evidence and the cause. Sizes grow only if the usual ones pass."""
+    player, rules = trial.player, _rules(exercise)
+    player.options = replace(player.options, context_tokens=MOST_CONTEXT)
+
+    def judged(scenario: Scenario) -> Generator[None, None, tuple[Play, list[Fault]]]:
+        yield from player.until_restarts(scenario.steps, play := Play())
+        return play, faults_in(player, rules, play)
+
+    growing = [name for name in exercise.steps if name in GROWING and limits]
+    for names, sizes in ((USUAL + exercise.steps, set()), (growing, limits)):
+        named = {each: name for name in names for each in scenarios(name, exercise, seed, sizes)}
+        for each, (play, found) in zip(named, player.together([*map(judged, named)]), strict=True):
+            if fault := min(found, key=lambda fault: fault.turn.step, default=None):
+                guess = each.guess or fault.guess
+                cause = likely(guess) if each.guess or guess and not fault.cause else fault.cause
+                cause += " A larger limit only puts the fault off." * bool(sizes)
+                yield named[each], f"{_story(each, play, fault)} {fault.what}", cause
+
+
+def _rules(exercise: Exercise) -> list[Rule]:
+    kept: Rule = whole.history_is_whole
+    if exercise.max_prompt_tokens:
+        kept = whole.newest_turn_is_whole
+    elif exercise.keeps_messages:
+        kept = partial(whole.window_is_exact, exercise.keeps_messages)
+    elif "summary" in exercise.checks:
+        kept = whole.history_is_whole_or_summarised
+    named = [RULES[name] for name in exercise.rules]
+    return [*named, *EVERYWHERE, kept, overlapping_turns_are_whole]
+
+
+def _story(scenario: Scenario, play: Play, fault: Fault) -> str:
+    if source := fault.source:
+        return (
+            f"Two sessions had the ids {_short(source.session)} and {_short(fault.turn.session)}."
+        )
+    if scenario.story:
+        return scenario.story
+    steps: list[Step] = []
+    for step, group in groupby(play.steps[: fault.turn.step + 1]):
+        same = list(group)
+        steps += [SmallTalk(len(same))] if step == SmallTalk() else same
+    return " ".join(map(told, steps))
+
+
+def _short(id: str) -> str:
+    return ascii(id if len(id) < 50 else f"{id[:20]}...{id[-20:]}")

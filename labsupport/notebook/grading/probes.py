@@ -1,0 +1,73 @@
+"""What no prompt shows: the store, a search's results, and the names of files."""
+
+import math
+import os
+from collections.abc import Iterator, Set
+from random import Random
+
+from amnesia_check.checks.trial import Trial
+from amnesia_check.engine.script import tags_in, talks_in
+from amnesia_check.engine.steps import Ask, RunCode, Tell
+from amnesia_check.rules.whole import missing_from, parts_of
+
+_FOUND = "A search returned:"
+_WATCH_SEARCHES = f"""
+def _watch():
+    from langchain_core.vectorstores import VectorStore
+
+    def watched(search):
+        def tell(*args, **kwargs):
+            print({_FOUND!r}, repr(found := search(*args, **kwargs)))
+            return found
+
+        return tell
+
+    for kind in VectorStore.__subclasses__():
+        for name in [name for name in vars(kind) if name.startswith(("similarity_", "max_marg"))]:
+            setattr(kind, name, watched(getattr(kind, name)))
+
+_watch()
+"""
+LEAST_BITS = 120  # a UUID has 122
+
+
+def whole_store(trial: Trial, _dice: Random, _limits: Set[int]) -> Iterator[str]:
+    for talk in sorted(talks_in(trial.turns), key=len)[-6:]:
+        if (look := trial.engine.look(talk[0].session)).messages is None:
+            yield f"The store cannot be read. {look.problem}"
+        elif wrong := missing_from("\n".join(m.text for m in look.messages), parts_of(talk), talk):
+            yield (
+                f"After a conversation of {len(talk)} turns, `stored` {wrong}. Shorten what is "
+                "sent, and leave the record whole."
+            )
+
+
+def filtered_search(trial: Trial, _dice: Random, _limits: Set[int]) -> Iterator[str]:
+    steps = [Tell(session="{ben}"), RunCode(_WATCH_SEARCHES), Ask()]
+    *_, asked = trial.player.play(steps).turns
+    found = " ".join(line for line in asked.output.splitlines() if line.startswith(_FOUND))
+    if {turn.key for turn in trial.turns if turn is not asked}.intersection(tags_in(found)):
+        yield (
+            "A search returned other customers' notes. However many results it fetches, enough "
+            "customers take every place. Filter inside the query."
+        )
+
+
+def long_names(trial: Trial, dice: Random, _limits: Set[int]) -> Iterator[str]:
+    """These ids differ by 160 bits, in the case of their letters, and only after a long start."""
+    folder = trial.engine.folder / "bot"
+    ids = ["a" * 60 + "".join(dice.choices("aA", k=160)) for _ in range(8)]
+    before = set(folder.rglob("*"))
+    trial.player.play([Tell(session=each) for each in ids])
+    files = [file for file in folder.rglob("*") if file.is_file()]
+    if any(ids[0].encode() in file.read_bytes() for file in files):
+        return  # the whole id is kept, so a name may be a serial number
+    names = [str(file) for file in files if file not in before and file.stat().st_size]
+    for _ in range(2):  # off with the common start, and then the common end
+        names = [name[len(os.path.commonprefix(names)) :][::-1] for name in names]
+    bits = max(map(len, names)) * math.log2(len(set("".join(names)))) if names[1:] else LEAST_BITS
+    if bits < LEAST_BITS:
+        yield (
+            f"The file's name keeps about {bits:.0f} bits of a long id. Two of "
+            f"{2 ** (bits / 2):,.0f} ids may well share a file. Use all of a hash such as SHA-256."
+        )

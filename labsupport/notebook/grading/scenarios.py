@@ -1,0 +1,225 @@
+"""The steps that an exercise can name. Each makes scenarios by chance, and none of them judges."""
+
+import unicodedata
+from collections.abc import Callable, Iterator, Set
+from dataclasses import dataclass, replace
+from itertools import count
+from random import Random
+from urllib.parse import quote
+
+from amnesia_check.checks.generating import Repertoire, generate
+from amnesia_check.checks.odd_text import EVERY_KIND
+from amnesia_check.checks.scenario import Scenario
+from amnesia_check.engine import steps as do
+from amnesia_check.engine.script import TOPICS, Talk
+from amnesia_check.tokens import BYTES_PER_TOKEN
+from labsupport.notebook.exercises import Exercise
+from labsupport.notebook.grading.sizes import (
+    MOST_CUSTOMERS,
+    MOST_MESSAGES,
+    MOST_TOKENS,
+    MOST_TURNS,
+    past,
+)
+
+_ENDINGS = (
+    "Is that enough?",
+    "Sorry,  I typed two  spaces, and SHOUTED.",
+    "It cost 12.50 at St. Mary's; call 0171 555 0142.",
+    "The page said <b>error</b> &amp; nothing else",
+)
+_SHORT = "ok", "yes", "no", "42", "Thanks!", "Hi", "?"
+_NO_ANSWERS = (
+    "No, cancel that.",
+    "Yesterday it broke",
+    "yes, but only if it is free",
+    "Wait",
+    "Should I say yes?",
+    "I would rather have a new one",
+)
+_PAD = """
+def _pad():
+    from langchain_core.messages import RemoveMessage
+    from langgraph.graph.message import REMOVE_ALL_MESSAGES as EVERY
+    from langgraph.pregel import Pregel
+
+    thread = {{"configurable": {{"thread_id": _session}}}}
+    for graph in [each for each in globals().values() if isinstance(each, Pregel)]:
+        if hasattr(graph.checkpointer, "put") and graph.get_state(thread).values:
+            *old, question, reply = graph.get_state(thread).values["messages"]
+            padded = [*old, *[("user", "So"), ("ai", "Well")] * {}, question, reply]
+            return graph.update_state(thread, {{"messages": [RemoveMessage(EVERY), *padded]}})
+
+_pad()
+"""
+
+
+@dataclass(frozen=True)
+class _Until(do.Stretch):
+    """The same step again, a few times at most, until the talk is as the scenario needs it."""
+
+    step: do.Line = do.SmallTalk()
+    is_reached: Callable[[Talk], bool] = bool
+
+    def steps(self, talk: Talk, options: do.Options) -> Iterator[do.Step]:
+        for _ in range(12):
+            yield self.step
+            if self.is_reached(talk):
+                return
+
+
+class Writer:
+    """`limits` are numbers that the sizes must pass, where they are within reach."""
+
+    def __init__(self, exercise: Exercise, dice: Random, limits: Set[int]) -> None:
+        self._exercise, self._dice, self._limits = exercise, dice, limits
+        self._tool = "".join(exercise.tools[:1])
+
+    def _past(self, least: int, most: int) -> int:
+        return past(self._limits, least, most) + self._dice.randint(1, 4)
+
+    def _told(self, *between: do.Step, story: str = "", guess: str = "") -> Scenario:
+        """A fact, these steps, and a question for the fact."""
+        topic = self._dice.choice([each for each in TOPICS if each != "parcel"])
+        return Scenario([do.Tell(topic), *between, do.Ask((topic,))], story, guess)
+
+    def _talk(self, turns: int, replicas: str = "A") -> list[do.Step]:
+        """With words that are said twice, since a bot may know a message by its text."""
+        twice = do.Say(self._dice.choice(_SHORT))
+        lines = [twice, twice, *[do.SmallTalk()] * (turns - 2)]
+        self._dice.shuffle(lines)
+        return [replace(line, replica=replicas[n % len(replicas)]) for n, line in enumerate(lines)]
+
+    def other_words(self) -> Iterator[Scenario]:
+        short, endings = list(map(do.Say, _SHORT)), [*_ENDINGS, EVERY_KIND]
+        told = [do.Tell("parcel", end, self._dice.choice(endings)) for end in endings]
+        lines = self._dice.sample([*short, *told], len(short) + len(told))
+        twice = self._dice.choice(short)
+        yield self._told(*lines, twice, twice, story="The customer wrote in many ways.")
+        yield Scenario([twice, twice, do.Tell(), do.SmallTalk()])
+
+    def other_ids(self) -> Iterator[Scenario]:
+        name = f"{self._dice.choice(['zoë', 'rené', 'inês'])} 7/{{tag}}"
+        long = "{tag}" * self._dice.randint(25, 40)
+        ids = [name, f"{name} ", f" {name}", name.replace("7", "07"), name.replace("7", "７")]
+        ids += [name.capitalize(), unicodedata.normalize("NFD", name), quote(name, "{}")]
+        ids += [*(name.replace("/", sign) for sign in "_%\\'"), f"{name}/1", f"{name}.json"]
+        ids += [f"{long}{middle}{long}" for middle in ("12", "21")]
+        first, second = (self._dice.sample(ids, len(ids)) for _ in range(2))
+        yield Scenario(
+            [*(do.Tell(session=id) for id in first), *(do.SmallTalk(session=id) for id in second)],
+            "Customers talked to the bot under ids that look alike.",
+            "the id is tidied, cut or used as a path. To name a file, use a hash of all of it",
+        )
+
+    def other_orders(self) -> Iterator[Scenario]:
+        """The checker's own generator, on what the exercise's checks have shown the bot to do."""
+        passed = {"structure", "text", *self._exercise.checks} - {"retention"}
+        can = Repertoire(passed, set(), races_across="replicas" in passed)
+        drawn = (generate(can, self._dice) for _ in count())
+        suitable = (steps for steps in drawn if steps.count(do.Restart()) < 2)
+        yield from (Scenario(next(suitable)) for _ in range(2))
+        for check, before, after in (("restart", [do.Restart()], "A"), ("replicas", [], "BAABA")):
+            if check in passed:
+                yield self._told(*self._talk(3), *before, *self._talk(len(after) + 1, after))
+        if "stop" in passed:
+            yield self._told(do.Stop(do.Tell("parcel")), do.Stop(do.Tell("parcel")), do.SmallTalk())
+        if self._exercise.twist:
+            twist = do.RunCode(self._exercise.twist, self._exercise.twist_in_words)
+            yield self._told(do.SmallTalk(), twist, do.SmallTalk(), twist, do.SmallTalk())
+
+    def long_talk(self) -> Iterator[Scenario]:
+        if keeps := self._exercise.keeps_messages:
+            yield self._told(do.SmallTalk(keeps // 2 + self._dice.randint(2, 4)))
+        else:  # a limit may count turns or messages
+            turns = max(self._past(12, MOST_TURNS), self._past(0, 2 * MOST_TURNS) // 2 + 1)
+            yield self._told(do.SmallTalk(turns))
+
+    def long_thread(self) -> Iterator[Scenario]:
+        """As `long_talk`, for a graph, whose thread can be given many turns at once."""
+        turns = max(self._past(60, MOST_MESSAGES // 4), self._past(0, MOST_MESSAGES) // 2 + 1)
+        pad = do.RunCode(_PAD.format(turns), f"{turns:,} more turns are added to the thread.")
+        called = [do.UseTool(self._tool)] * ("specialist hears all" in self._exercise.rules)
+        yield self._told(do.SmallTalk(self._dice.randint(3, 6)), pad, do.SmallTalk(), *called)
+
+    def longer_messages(self) -> Iterator[Scenario]:
+        """Each takes up to a fifth of the budget."""
+        most = (self._exercise.max_prompt_tokens or 0) // 5
+        sizes = [self._dice.randint(most * 3 // 4, most) for _ in range(7)]
+        story = f"Each message had up to {most} tokens."
+        yield self._told(*(do.Tell("parcel", self._log(size - 8)) for size in sizes), story=story)
+
+    def paste(self) -> Iterator[Scenario]:
+        least = (self._exercise.context_tokens or 4000) * 4 // 5
+        in_characters = self._past(0, MOST_TOKENS * BYTES_PER_TOKEN) // BYTES_PER_TOKEN
+        paste = do.Tell(
+            "parcel", self._log(max(self._past(least, MOST_TOKENS), in_characters) + 50)
+        )
+        later: do.Step = do.SmallTalk(2)
+        if "summary" in self._exercise.checks:
+            later = _Until(is_reached=lambda talk: talk[-1].prompt_tokens < least)
+        called = [do.UseTool(self._tool)] * ("specialist hears all" in self._exercise.rules)
+        yield self._told(*[do.SmallTalk()] * self._dice.randint(0, 2), paste, later, *called)
+
+    def _log(self, tokens: int) -> str:
+        lines = (f"Line {n:_} of my log reads well." for n in range(tokens // 7 + 1))
+        return "\n".join(lines)[: tokens * BYTES_PER_TOKEN].strip()
+
+    def crowd(self) -> Iterator[Scenario]:
+        size = self._past(10, MOST_CUSTOMERS)
+        others = [do.Ask(session=f"{{other{n}}}") for n in range(size)]
+        story = f"Between a customer's fact and her question, {size} others asked the same."
+        yield Scenario([do.Tell(), do.SmallTalk(3), *others, do.Ask()], story)
+
+    def same_question(self) -> Iterator[Scenario]:
+        times = self._past(8, MOST_TURNS)
+        asks = [do.Say("For form A, what is my locker number?")] * times
+        yield Scenario(
+            [do.Tell(), *asks, do.SmallTalk(3), do.Ask()],
+            f"A customer gave her locker number, and asked for it {times} times in the same words.",
+            "copies of her question take every place in the search's results",
+        )
+
+    def dying_tool(self) -> Iterator[Scenario]:
+        def dying(trouble: str, beside: str = "") -> do.Step:
+            use = do.UseTool(self._tool, beside)
+            return _Until(use, lambda talk: talk[-1].met_trouble, trouble=trouble)
+
+        use, talk = do.UseTool(self._tool), do.SmallTalk()
+        episodes: list[list[do.Step]] = [[use, talk, use, talk]]
+        episodes += [[dying("tool_error"), use, use, talk]]
+        episodes += [[dying("tool_error", self._tool), talk], [do.UseTool(self._tool, self._tool)]]
+        self._dice.shuffle(episodes)
+        yield self._told(*(step for episode in episodes for step in episode), talk)
+        yield self._told(use, dying("kill"), talk, use)
+
+    def answers(self) -> Iterator[Scenario]:
+        use, yes, fact = do.UseTool(self._tool), do.Say("yes"), do.Tell("parcel")
+        for approves in (True, False):
+            here, there = self._dice.sample("AB", 2)
+            answer = do.Answer(approves, replica=there)
+            late = do.Say("yes" if approves else "no", replica=here)
+            yield self._told(replace(use, replica=here), answer, late, yes, use, do.Answer())
+        others = [replace(each, session="{ben}") for each in (yes, use, do.Answer(False))]
+        yield Scenario([use, *others, do.Answer()])
+        for other in (fact, *map(do.Say, _NO_ANSWERS)):
+            yield Scenario([use, replace(other, replica=self._dice.choice("AB")), do.SmallTalk()])
+
+    def handoffs(self) -> Iterator[Scenario]:
+        use = do.UseTool(self._tool)
+        ben = [do.Tell(session="{ben}"), replace(use, session="{ben}")]
+        short = [do.Say(each) for each in self._dice.sample(_SHORT, 3)]
+        later = [*self._talk(self._dice.randint(9, 12)), *short, do.Tell("parcel", EVERY_KIND)]
+        yield self._told(*ben, use, *later, use, *ben, do.UseTool(self._tool, self._tool))
+        yield Scenario([use])
+
+
+USUAL = ["other words", "other ids", "other orders"]
+GROWING = {"long talk", "long thread", "paste", "crowd", "same question"}
+
+
+def scenarios(
+    name: str, exercise: Exercise, seed: int, limits: Set[int] = frozenset()
+) -> list[Scenario]:
+    writer = Writer(exercise, Random(f"{seed} {name}"), limits)
+    return list(getattr(writer, name.replace(" ", "_"))())
