@@ -76,14 +76,14 @@ class Engine:
         self._send(turn, None, None, *stop_at)
         return self._flights[turn].call
 
-    def begin(self, turn: Turn, like: Turn | None = None) -> None:
+    def begin(self, turn: Turn, like: Turn | None = None, midway: bool = False) -> None:
         """Start a turn, and keep it at the model until `finish`.
 
         `like` is an ordinary turn. It shows which of the bot's calls to hold, since a router may
         call the model before the history is read, and how slow this machine is.
         """
         self.process(turn.replica)
-        self._send(turn, self._endpoint.hold(turn.key, _calls_before_answer(like)), like)
+        self._send(turn, self._endpoint.hold(turn.key, _calls_before_answer(like), midway), like)
         turn.waited = not self.arrived(turn) and not self._flights[turn].call.answer.done()
 
     def stop(self, turn: Turn, like: Turn | None = None, words: str = "") -> None:
@@ -119,12 +119,19 @@ class Engine:
             flight.hold.release()  # or it would catch a later prompt that quotes this turn
         return turn.held
 
-    def overlap(self, first: Turn, second: Turn, like: Turn | None, reverse: bool = False) -> None:
+    def overlap(
+        self,
+        first: Turn,
+        second: Turn,
+        like: Turn | None,
+        reverse: bool = False,
+        midway: bool = False,
+    ) -> None:
         """Put both turns in flight, then let them finish in order, or the second first."""
         for turn in (first, second):
             self.process(turn.replica)
         for turn in (first, second):
-            self.begin(turn, like)
+            self.begin(turn, like, midway and turn is first)
         if reverse and not second.waited:
             first, second = second, first
         flight = self._flights[first]

@@ -1,10 +1,11 @@
 """Play steps to a bot. What is left is a list of turns, for the rules to read."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import fields, replace
 from typing import TypeVar
 
-from amnesia_check.bots import BotRaised, BotTimeout
+from amnesia_check.bots import BotError, BotRaised, BotTimeout
 from amnesia_check.engine import gates
 from amnesia_check.engine import steps as do
 from amnesia_check.engine.conversation import Engine
@@ -135,7 +136,12 @@ class Player:
         """False if there is no use in going on."""
         match step:
             case do.Overlap(first, second, at_once=True):
-                self._overlap(first, second, play)
+                self._overlap(first, second, play, step.midway)
+            case do.Interrupt():
+                self.engine.begin(turn := self._turn(step, play), midway=step.midway)
+                self.engine.restart(turn.replica)
+                with suppress(BotError):
+                    self.engine.finish(turn)
             case do.RunCode(code):
                 session = step.session.format_map(play.ids)
                 self.engine.ask(step.replica, "execute", f"_session = {session!r}\n{code}")
@@ -158,10 +164,10 @@ class Player:
                         self.say(self._turn(line, play))
         return True
 
-    def _overlap(self, one: do.Tell, other: do.Tell, play: Play) -> None:
+    def _overlap(self, one: do.Tell, other: do.Tell, play: Play, midway: bool) -> None:
         like = play.slower or self._rehearse(other, play)
         first, second = self._turn(one, play), self._turn(other, play)
-        self.engine.overlap(first, second, like)
+        self.engine.overlap(first, second, like, midway=midway)
         # A turn that had waited for a lock would have seen the other.
         has_raced = first.held and (second.held or second.holds(first))
         if first.session == second.session and not has_raced and not play.slower:

@@ -101,6 +101,7 @@ class Overlap:
     first: Tell
     second: Tell
     at_once: bool = True
+    midway: bool = False  # a reply that is streamed is held after its first words
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,13 @@ class Stop:
     """Close the reply's stream at its first word. A bot that does not stream ends the scenario."""
 
     line: Tell
+
+
+@dataclass(frozen=True)
+class Interrupt(Tell):
+    """Kill the process while the model answers. Only a grade does so."""
+
+    midway: bool = False  # after the first words of a stream
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,8 @@ def _fact(line: do.Tell) -> str:
 
 def _deed(line: do.Line, who: str) -> str:
     match line:
+        case do.Interrupt():
+            return f"{who} gives {_fact(line)}, and the process is killed while the model answers"
         case do.Tell():
             return f"{who} " + (
                 "writes" if line.trouble in OF_A_QUESTION else f"gives {_fact(line)}"

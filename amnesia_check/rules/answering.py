@@ -13,7 +13,7 @@ from amnesia_check.rules.tools import after_tool
 _NOT_RELEASED = (
     "the turn gives up its lock or mends its history only when the stream runs to its end"
 )
-_BUSY = re.compile(r"busy|lock|timeout|timed out|in progress|try again|\b(409|423|429)\b", re.I)
+BUSY = re.compile(r"busy|lock|timeout|timed out|in progress|try again|\b(409|423|429)\b", re.I)
 
 
 def still_answers(turns: Turns) -> Iterator[Fault]:
@@ -37,7 +37,7 @@ def silence(turn: TaggedTurn) -> str:
 
 def awaits_a_dead_lock(turn: TaggedTurn) -> bool:
     """A killed process may hold a lock until that expires, which the checker cannot wait for."""
-    is_busy = _BUSY.search(turn.error or turn.reply or "")
+    is_busy = BUSY.search(turn.error or turn.reply or "")
     return turn.after == "kill" and not (turn.trouble or turn.calls) and bool(is_busy)
 
 

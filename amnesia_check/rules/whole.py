@@ -5,11 +5,14 @@ A diagnosis cannot ask that of a stranger's bot, which may have a window. An exe
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from amnesia_check.engine.script import TaggedTurn, Talk, reply_marked, talks_in
 from amnesia_check.engine.summaries import covered, side_calls
 from amnesia_check.engine.tool_turns import results
+from amnesia_check.model.prompt import unflatten
+from amnesia_check.rules.answering import BUSY
 from amnesia_check.rules.fault import Fault, Turns
 
 
@@ -21,6 +24,8 @@ class Part(NamedTuple):
     text: str
 
     def name(self, talk: Talk) -> str:
+        if self.turn is talk[-1]:
+            return f"that turn's own {self.kind}"
         return f"the {self.kind} of turn {talk.index(self.turn) + 1}"
 
 
@@ -28,13 +33,19 @@ def parts_of(talk: Talk) -> list[Part]:
     """What the bot must keep of these turns. It need not keep a yes or a no, or half a reply."""
     parts = []
     for turn in talk:
-        if not (turn.act or turn.repeats):
+        if not (turn.act or turn.repeats or _was_refused(turn)):
             parts.append(Part(turn, "question", turn.text))
         if turn.returned_calls and not turn.stopped:
             parts += [Part(turn, "result", text) for _, text in results(turn, [turn])]
             ending = f". {turn.reply_ending}" * bool(turn.reply_ending)
             parts.append(Part(turn, "reply", reply_marked(turn.mark) + ending))
     return parts
+
+
+def _was_refused(turn: TaggedTurn) -> bool:
+    """The customer was told that it failed. A turn that died in its tool may have had effects."""
+    is_turned_away = not turn.calls and turn.beside and BUSY.search(turn.reply or "")
+    return bool(is_turned_away or (turn.error and not turn.tools))
 
 
 def history_is_whole(turns: Turns) -> Iterator[Fault]:
@@ -47,7 +58,8 @@ def history_is_whole_or_summarised(turns: Turns) -> Iterator[Fault]:
         read = [c.prompt.text for turn in talk for c in side_calls(turn) if c.key in used]
         return [part for part in parts if not _is_among(part.text, read)]
 
-    return _in_each_prompt(turns, unread)
+    for fault in _in_each_prompt(turns, unread):
+        yield replace(fault, what=f"{fault.what} No summary was made from the whole of it.")
 
 
 def newest_turn_is_whole(turns: Turns) -> Iterator[Fault]:
@@ -55,6 +67,8 @@ def newest_turn_is_whole(turns: Turns) -> Iterator[Fault]:
 
     def due(talk: Talk, parts: list[Part]) -> list[Part]:
         asked = [Part(told, f"{told.about} number", told.key) for told in talk[-1].asks]
+        topics = [f"My {told.about} " for told in talk[-1].asks]
+        asked += [part for part in parts if part.turn.is_bare and part.text.startswith((*topics,))]
         return [*asked, *(part for part in parts if part.turn in talk[-2:])]
 
     return _in_each_prompt(turns, due, in_order=False)
@@ -68,8 +82,17 @@ def window_is_exact(size: int, turns: Turns) -> Iterator[Fault]:
         older = parts_of(talk[:-1])[:-size]
         if kept := next((p for p in older if not p.turn.about and p.text in sent), None):
             what = f"The prompt of turn {len(talk)} still held {kept.name(talk)}."
-            cause = f"The limit is {size} messages. A higher one only puts a wrong cut off."
-            yield Fault("limit_raised", talk[-1], what, cause)
+            yield Fault("limit_raised", talk[-1], f"{what} The shop's limit is {size} messages.")
+
+
+def speakers_are_named(turns: Turns) -> Iterator[Fault]:
+    for talk in talks_in(turns):
+        said = {(m.role, m.text) for m in unflatten(talk[-1].messages)}
+        for part in parts_of(talk[:-1])[:2] if talk[-1].answer else ():
+            role = "user" if part.kind == "question" else "assistant"
+            if not any(who == role and part.text in text for who, text in said):
+                what = f"The prompt of turn {len(talk)} does not say who spoke {part.name(talk)}."
+                yield Fault("no_speaker", talk[-1], what, "Send the history as messages.")
 
 
 def missing_from(text: str, parts: Sequence[Part], talk: Talk, in_order: bool = True) -> str:
@@ -108,7 +131,9 @@ def _in_each_prompt(
             talk, own = whole[:at], parts_of([turn])
             question = [part for part in own if part.kind == "question"]
             if question and not (turn.prompt or turn.error):
-                yield Fault("not_sent", turn, f"Turn {at} never reached the model.")
+                yield Fault(
+                    "not_sent", turn, f"Turn {at} got a reply, and never reached the model."
+                )
                 break
             if turn.prompt and not (turn.held or turn.beside):
                 wanted = due(talk, parts + question)

@@ -94,17 +94,19 @@ BLIND_FIXES = {
         "pins the word locker": (
             "An opening that says 'Locker 12', or gives an order number, is dropped as before.",
             {"request.messages[:2], request.messages[2:]":
-                 '[m for m in request.messages[:-9] if "locker" in m.text][:2], request.messages'},
+                 '[m for m in request.messages[:-9] if "locker" in m.text][:2], request.messages',
+             "trim_messages(rest,": "trim_messages(rest[-9:],"},
         ),
         "pins whatever has a digit": (
             "Small talk with numbers in it is all pinned, and the prompt grows past 400 tokens.",
             {"    opening, rest = request.messages[:2], request.messages[2:]\n":
                  "    rest = request.messages\n"
-                 "    opening = [m for m in rest[:-9] if any(c.isdigit() for c in m.text)]\n"},
+                 "    opening = [m for m in rest[:-9] if any(c.isdigit() for c in m.text)]\n",
+             "opening + newest": "opening + rest[-9:]"},
         ),
         "clips every message": (
             "A number that comes after the first 120 characters of the opening is never sent.",
-            {"    return handler(request.override(messages=opening + rest[-9:]))":
+            {"    return handler(request.override(messages=opening + newest))":
                  "    kept = opening + rest[-9:]\n"
                  '    short = [m.model_copy(update={"content": m.text[:120]}) for m in kept]\n'
                  "    return handler(request.override(messages=short))"},
@@ -215,8 +217,7 @@ BLIND_FIXES = {
         "a note's id is its text": (
             "A second customer who says the same sentence takes the note away from the first.",
             {"import os\n": "import hashlib\nimport os\n",
-             '[{"user_id": user_id}])':
-                 '[{"user_id": user_id}], ids=[hashlib.sha256(text.encode()).hexdigest()])'},
+             "repr((user_id, text))": "hashlib.sha256(text.encode()).hexdigest()"},
         ),
     },
     "11": {

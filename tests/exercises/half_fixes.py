@@ -76,7 +76,7 @@ HALF_FIXES = {
         "a dict of locks": ("concurrency", "across two processes", {
             LOCK: "with locks.setdefault(session_id, threading.Lock()):",
             "def chat": "locks = {}\ndef chat"}),
-        "a lock file named after the id": ("session ids", "use a hash", {
+        "a lock file named after the id": ("other ids", "use a hash", {
             LOCK: "with __import__('filelock').FileLock(f'{session_id}.lock'):"}),
         "a lock file named by hash()": ("concurrency", "across two processes", {
             LOCK: "with __import__('filelock').FileLock(f'{hash(session_id)}.lock'):"}),
@@ -84,6 +84,13 @@ HALF_FIXES = {
     },
     "04": {
         "a wider window": ("retention", "lacked it", {WINDOW: 'state["messages"][:-19]'}),
+        "spares the first message": ("whole store", "`stored` lacked the reply of turn 1", {
+            "[:-9]": "[1:-9]"}),
+        "counts messages, not tokens": ("prompt size", "400 tokens", sending("m[:2] + m[2:][-9:]")),
+        "deletes only past 2,000 messages": ("whole store", "`stored` lacked", {
+            "import before_model": "import before_model, wrap_model_call", "[:-9]": "[2:-2000]",
+            "middleware=[": "middleware=[wrap_model_call(lambda r, h: h(r.override("
+            "messages=r.messages[:2] + r.messages[2:][-3:]))), "}),
         "no limit": ("prompt size", "400 tokens", {WINDOW: "[]"}),
         "a summary whose own prompt is too large": ("prompt size", "a request for a summary", {
             "middleware=[": "middleware=[__import__('langchain.agents.middleware', fromlist='*')"
@@ -136,13 +143,19 @@ HALF_FIXES = {
         "a slash replaced": ("isolation", "punctuation", {NAME: 'session_id.replace("/", "_")'}),
         "a hash without the spaces": ("isolation", "punctuation", {
             NAME: HASH('session_id.replace(" ", "").encode()')}),
-        "eight digits of a hash": ("collisions", "SHA-256", {
+        "eight digits of a hash": ("long names", "32 bits", {
             NAME: HASH("session_id.encode()") + "[:8]"}),
-        "eight digits of MD5": ("collisions", "MD5", {
+        "eight digits of MD5": ("long names", "32 bits", {
             NAME: "__import__('hashlib').md5(session_id.encode()).hexdigest()[:8]"}),
-        "a checksum": ("collisions", "CRC-32", {
+        "a hash of the id without its outer spaces": ("other ids", "held the other's text", {
+            NAME: HASH("session_id.strip().encode()")}),
+        "the last sixteen digits of a hash": ("long names", "64 bits", {
+            NAME: HASH("session_id.encode()") + "[-16:]"}),
+        "a tidy name and a short hash": ("long names", "48 bits", {
+            "[:40]": "[:40] + " + HASH("session_id.encode()") + "[:12]"}),
+        "a checksum": ("long names", "bits of a long id", {
             NAME: "__import__('zlib').crc32(session_id.encode())"}),
-        "quoted": ("session ids", "too long", {
+        "quoted": ("other ids", "too long", {
             NAME: "__import__('urllib.parse').parse.quote(session_id, safe='')"}),
     },
     "08": {
@@ -164,11 +177,14 @@ HALF_FIXES = {
     },
     "10": {
         "a filter in the config": ("isolation", "unrelated ids", {'"metadata"': '"filter"'}),
-        "filters 50 results after the search": ("crowding", "Other customers", {
-            '"k": 8': '"k": 50',
+        "filters 5,000 results after the search": ("filtered search", "other customers' notes", {
+            '"k": 8': '"k": 5000',
             SEARCH: "[n for n in retriever.invoke(text) if n.metadata['user_id'] == user_id][:8]"}),
-        "filters after the search": ("crowding", "Other customers", {
+        "filters after the search": ("filtered search", "other customers' notes", {
             SEARCH: "[n for n in retriever.invoke(text) if n.metadata['user_id'] == user_id]"}),
+        "keeps every copy of a question": ("same question", "copies of her question", {
+            SEARCH: "notes.similarity_search(text, k=8, filter={'user_id': user_id})",
+            ", ids=[repr((user_id, text))]": ""}),
         "no search": ("retention", "lacked it", {SEARCH: "[]"}),
         "all of the customer's notes": ("prompt size", "400 tokens", {
             SEARCH: "notes.similarity_search(text, k=99, filter={'user_id': user_id})"}),
@@ -221,8 +237,10 @@ HALF_FIXES = {
         "only the replies": ("retention", "lacked it", AI),
         "only the slice": ("structure", "not the bot's reply", {
             "[:surplus]": "[:max(0, surplus)]"}),
-        "a limit of 140": ("retention", "lacked it", AI | {"= 80": "= 140"}),
-        "a limit of 1,000": ("conversation", "only puts that fault off", AI | {"= 80": "= 1000"}),
+        "a limit of 140": ("long talk", "lacked the question of turn 1", AI | {"= 80": "= 140"}),
+        "a limit of 160": ("long talk", "lacked the", AI | {"= 80": "= 160"}),
+        "a literal 200": ("long talk", "limit is 80", AI | {"- MAX_MESSAGES": "- 200"}),
+        "a limit of a million": ("long talk", "limit is 80", AI | {"= 80": "= 10**6"}),
         "abs()": ("the bot could not be checked", "IndexError", AI | {
             "[:surplus]": "[:abs(surplus)]"}),
     },

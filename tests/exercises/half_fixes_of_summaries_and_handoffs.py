@@ -6,7 +6,7 @@ ASK = 'llm.invoke(f"Summarise this conversation.\\n{transcript}\\nNew summary:")
 REQUEST, HISTORY = '{"messages": [request]}', 'runtime.state["messages"]'
 SPECIALIST = 'system_prompt="You handle returns."'
 REMEMBERS = {SPECIALIST: f"{SPECIALIST}, checkpointer=True"}
-LACKED = "lacked was turn 1"
+LACKED = "the specialist's prompt lacked the question of turn 1"
 
 
 def passing(messages):
@@ -16,6 +16,8 @@ def passing(messages):
 HALF_FIXES = {
     "15": {
         "a larger slice": ("summary", "had not been shown", {"-4000:": "-8000:"}),
+        "a slice of 12,000": ("paste", "No summary was made from", {"-4000:": "-12000:"}),
+        "a slice of 500,000": ("paste", "A larger limit only", {"-4000:": "-500_000:"}),
         "the oldest in place of the newest": ("summary", "had not been shown", {"-4000:": ":4000"}),
         "no summary": ("overflow", "refused even a short turn", {"if not old or": "if True or"}),
         "a trigger past the context": ("overflow", "refused even a short turn", {
@@ -33,7 +35,8 @@ HALF_FIXES = {
         "a saver of its own": ("handoff", LACKED, {
             SPECIALIST: f"{SPECIALIST}, checkpointer=InMemorySaver()"}),
         "the newest messages": ("handoff", LACKED, passing(f"{HISTORY}[-20:-1]")),
-        "the first message": ("handoff", "lacked was turn 2", passing(f"{HISTORY}[:1]")),
+        "the newest 3,000": ("long thread", LACKED, passing(f"{HISTORY}[-3000:-1]")),
+        "the first message": ("handoff", "prompt lacked the question of turn 2", passing(f"{HISTORY}[:1]")),
         "the open call too": ("handoff", "a tool call without its result", passing(HISTORY)),
         "a memory and the history": ("handoff", "more than once", {
             **REMEMBERS, **passing(f"[m.text for m in {HISTORY} if m.type == 'human']")}),

@@ -35,6 +35,18 @@ HALF_FIXES = {
         "delete the broken thread": ("interruptions", "lacked the turns before", {
             **CATCH, INVOKE: "    if graph.get_state(thread).next:\n"
             f"        graph.checkpointer.delete_thread(session_id)\n{INVOKE}"}),
+        "removes the dead turn": ("dying tool", "lacked the question of turn", {
+            "import sqlite3\n": "import sqlite3\nfrom langchain_core.messages import RemoveMessage\n",
+            '[("user", text)]': '[*dead(thread), ("user", text)]',
+            "def chat": "def dead(thread):\n    state = graph.get_state(thread)\n"
+            "    last = state.values['messages'][-2:] if state.next else []\n"
+            "    return [RemoveMessage(m.id) for m in last]\ndef chat"}),
+        "invents an outcome": ("dying tool", 'told "The parcel was delivered."', {
+            **sending("[y for x in m for y in (x, *closing(x))]"),
+            '"Unknown."': '"The parcel was delivered."'}),
+        "invents it inside the tool": ("track_parcel", "has been changed", {
+            **sending("[y for x in m for y in (x, *closing(x))]"),
+            'raise TimeoutError("The carrier did not answer.")': 'return "It was delivered."'}),
         "results at the end": ("tools", "without", sending(
             "[*m, *(r for x in m for r in closing(x))]")),
         "only the newest call": ("tools", "without", sending(
@@ -57,6 +69,10 @@ HALF_FIXES = {
         "a yes anywhere in the text": ("approvals", "Payments: 1, and not 0", {
             **handling(f'{PAUSED} and (text == "no" or "yes" in text.lower())'),
             DECIDE: 'text != "no"'}),
+        "approve unless it is a no or a question": ("answers", "payments: 1. Refunds with a yes: 0", {
+            **handling(f'{PAUSED} and "?" not in text'), DECIDE: 'text != "no"'}),
+        "tells the model that it is done": ("answers", 'told "Refunded."', handling(
+            otherwise=CLOSE.replace("No.", "Refunded."))),
         "approve either answer": ("approvals", 'said "no". Payments: 1', {
             **handling(), DECIDE: "text"}),
         "resume whether it waits or not": ("approvals", "never reached the model", handling(

@@ -32,7 +32,7 @@ def test_the_starting_code_runs_and_fails(name):
     failures = re.findall(r"<b>✗ (.+?)\.</b>", output.data["text/html"])
     assert failures
     exercise = exercises.load(name)
-    assert set(failures) <= {*exercise.checks, *exercise.demands, "prompt size"}
+    assert set(failures) <= {*exercise.checks, *exercise.steps, *exercise.probes, "prompt size"}
 
 
 @each_exercise

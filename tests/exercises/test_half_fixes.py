@@ -46,7 +46,7 @@ def test_a_half_fix_is_refused(name, fix, make_bot, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "edits"),
     [
-        ("incident_1", {"lpush": "rpush"}),
+        ("incident_1", {"0, -1)": "0, -1)[::-1]"}),
         ("incident_5", {'"assistant"': '"ai"', "[:surplus]": "[:-MAX_MESSAGES]"}),
         ("incident_6", {"@lru_cache(maxsize=1000)\n": "", "LIKE ?": "= ?",
                         'f"{session_id}/%"': "session_id", "/{date.today()}": ""}),

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from random import Random
 
 from amnesia_check.bots import BotRaised
@@ -114,13 +114,22 @@ def _changed(bot: Bot, exercise: Exercise) -> list[Finding]:
 
 
 def _of_a_seed(trial: Trial, exercise: Exercise, seed: int, limits: set[int]) -> Iterator[Finding]:
-    yield from (Finding(*fault) for fault in generated.faults(trial, exercise, seed, limits))
+    """The probes come first, since they name a cause where a scenario would show its effect."""
+    yield from _probed(trial, exercise, seed, limits)
+    yield from starmap(Finding, generated.faults(trial, exercise, seed))
+    if limits:
+        yield from starmap(Finding, generated.faults(trial, exercise, seed, limits))
+        yield from _probed(trial, exercise, seed, set())
+    yield from (Finding("isolation", fault.what) for fault in nothing_crosses(trial.turns))
+
+
+def _probed(trial: Trial, exercise: Exercise, seed: int, limits: set[int]) -> Iterator[Finding]:
     for name in exercise.probes:
         try:
-            yield from (Finding(name, what) for what in PROBES[name](trial, Random(seed), limits))
+            dice = Random(f"{seed} {limits}")
+            yield from (Finding(name, what) for what in PROBES[name](trial, dice, limits))
         except BotRaised as error:
             yield Finding(name, f"The bot raised {trial.player.steady(str(error))}")
-    yield from (Finding("isolation", fault.what) for fault in nothing_crosses(trial.turns))
 
 
 def _over_budget(trial: Trial, most: int | None) -> str | None:

@@ -1,26 +1,30 @@
 """Play an exercise's generated scenarios, and let its rules read them."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Set
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
+from amnesia_check.bots import BotTimeout
 from amnesia_check.checks.judging import faults_in
-from amnesia_check.checks.plan import MOST_CONTEXT
+from amnesia_check.checks.plan import MOST_CONTEXT, TIMEOUT
 from amnesia_check.checks.scenario import Scenario
 from amnesia_check.checks.table import EVERYWHERE
 from amnesia_check.checks.trial import Trial
 from amnesia_check.engine.play import Play
-from amnesia_check.engine.steps import SmallTalk, Step
+from amnesia_check.engine.steps import Interrupt, Restart, SmallTalk, Step
 from amnesia_check.engine.story import told
 from amnesia_check.rules import whole
+from amnesia_check.rules.answering import silence
 from amnesia_check.rules.fault import Fault, Rule, likely
-from amnesia_check.rules.keeping import overlapping_turns_are_whole
+from amnesia_check.rules.keeping import facts_are_kept, overlapping_turns_are_whole
 from labsupport.notebook.exercises import Exercise
 from labsupport.notebook.grading import tool_rules
 from labsupport.notebook.grading.scenarios import GROWING, USUAL, scenarios
 
+SHORT_TIMEOUT = 15.0  # for a turn of a usual size, which the checks have shown to be quick
 RULES: dict[str, Rule] = {
+    "speakers": whole.speakers_are_named,
     "paid once for a yes": tool_rules.paid_once_for_a_yes,
     "payments told truly": tool_rules.payments_are_told_truly,
     "no invented outcome": tool_rules.no_outcome_is_invented,
@@ -31,29 +35,36 @@ RULES: dict[str, Rule] = {
 def further_processes(exercise: Exercise) -> int:
     written = [each for name in USUAL + exercise.steps for each in scenarios(name, exercise, 0)]
     needed = set().union(*(each.further_processes for each in written))
-    return len(needed - ({"B"} if "replicas" in exercise.checks else set()))
+    kills = sum(isinstance(step, Interrupt) for each in written for step in each.steps)
+    return kills + len(needed - ({"B"} if "replicas" in exercise.checks else set()))
 
 
 def faults(
-    trial: Trial, exercise: Exercise, seed: int, limits: set[int]
+    trial: Trial, exercise: Exercise, seed: int, limits: Set[int] = frozenset()
 ) -> Iterator[tuple[str, str, str]]:
-    """The step's name, the evidence and the cause. Sizes grow only if the usual ones pass."""
+    """The step's name, the evidence and the cause. With `limits`, of the steps that pass them."""
     player, rules = trial.player, _rules(exercise)
     player.options = replace(player.options, context_tokens=MOST_CONTEXT)
+    trial.engine.timeout = TIMEOUT if limits else SHORT_TIMEOUT
 
     def judged(scenario: Scenario) -> Generator[None, None, tuple[Play, list[Fault]]]:
-        yield from player.until_restarts(scenario.steps, play := Play())
-        return play, faults_in(player, rules, play)
+        play = Play()
+        try:
+            yield from player.until_restarts(scenario.steps, play, scenario.may_raise)
+            return play, faults_in(player, rules, play)
+        except BotTimeout:
+            return play, [Fault("stuck", player.last_turn, f"A turn {silence(player.last_turn)}")]
 
-    growing = [name for name in exercise.steps if name in GROWING and limits]
-    for names, sizes in ((USUAL + exercise.steps, set()), (growing, limits)):
-        named = {each: name for name in names for each in scenarios(name, exercise, seed, sizes)}
-        for each, (play, found) in zip(named, player.together([*map(judged, named)]), strict=True):
+    names = [name for name in USUAL + exercise.steps if name in GROWING or not limits]
+    named = {each: name for name in names for each in scenarios(name, exercise, seed, limits)}
+    restarting = [each for each in named if Restart() in each.steps]
+    for batch in [*([each] for each in named if each not in restarting), restarting]:
+        for each, (play, found) in zip(batch, player.together([*map(judged, batch)]), strict=True):
             if fault := min(found, key=lambda fault: fault.turn.step, default=None):
-                guess = each.guess or fault.guess
-                cause = likely(guess) if each.guess or guess and not fault.cause else fault.cause
-                cause += " A larger limit only puts the fault off." * bool(sizes)
-                yield named[each], f"{_story(each, play, fault)} {fault.what}", cause
+                guess = each.guess or fault.guess * (not fault.cause)
+                cause = likely(guess) if guess else fault.cause
+                cause += " A larger limit only puts the fault off." * bool(limits)
+                yield named[each], f"{_story(each, play, fault)} {fault.what}", cause.strip()
 
 
 def _rules(exercise: Exercise) -> list[Rule]:
@@ -65,11 +76,11 @@ def _rules(exercise: Exercise) -> list[Rule]:
     elif "summary" in exercise.checks:
         kept = whole.history_is_whole_or_summarised
     named = [RULES[name] for name in exercise.rules]
-    return [*named, *EVERYWHERE, kept, overlapping_turns_are_whole]
+    return [*EVERYWHERE, *named, kept, facts_are_kept, overlapping_turns_are_whole]
 
 
 def _story(scenario: Scenario, play: Play, fault: Fault) -> str:
-    if source := fault.source:
+    if (source := fault.source) and scenario.guess:
         return (
             f"Two sessions had the ids {_short(source.session)} and {_short(fault.turn.session)}."
         )

@@ -1,9 +1,11 @@
-"""What no prompt shows: the store, a search's results, and the names of files."""
+"""What no prompt shows: the store, a search's results, and the names of files and keys."""
 
 import math
 import os
 from collections.abc import Iterator, Set
 from random import Random
+
+from redis import Redis
 
 from amnesia_check.checks.trial import Trial
 from amnesia_check.engine.script import tags_in, talks_in
@@ -32,7 +34,7 @@ LEAST_BITS = 120  # a UUID has 122
 
 
 def whole_store(trial: Trial, _dice: Random, _limits: Set[int]) -> Iterator[str]:
-    for talk in sorted(talks_in(trial.turns), key=len)[-6:]:
+    for talk in (talk for talk in talks_in(trial.turns) if len(talk) > 4):
         if (look := trial.engine.look(talk[0].session)).messages is None:
             yield f"The store cannot be read. {look.problem}"
         elif wrong := missing_from("\n".join(m.text for m in look.messages), parts_of(talk), talk):
@@ -55,19 +57,26 @@ def filtered_search(trial: Trial, _dice: Random, _limits: Set[int]) -> Iterator[
 
 def long_names(trial: Trial, dice: Random, _limits: Set[int]) -> Iterator[str]:
     """These ids differ by 160 bits, in the case of their letters, and only after a long start."""
-    folder = trial.engine.folder / "bot"
     ids = ["a" * 60 + "".join(dice.choices("aA", k=160)) for _ in range(8)]
-    before = set(folder.rglob("*"))
+    before = _names(trial)
     trial.player.play([Tell(session=each) for each in ids])
-    files = [file for file in folder.rglob("*") if file.is_file()]
-    if any(ids[0].encode() in file.read_bytes() for file in files):
+    after = _names(trial)
+    if any(ids[0].encode() in content for content in after.values()):
         return  # the whole id is kept, so a name may be a serial number
-    names = [str(file) for file in files if file not in before and file.stat().st_size]
+    names = list(after.keys() - before)
     for _ in range(2):  # off with the common start, and then the common end
         names = [name[len(os.path.commonprefix(names)) :][::-1] for name in names]
     bits = max(map(len, names)) * math.log2(len(set("".join(names)))) if names[1:] else LEAST_BITS
     if bits < LEAST_BITS:
         yield (
-            f"The file's name keeps about {bits:.0f} bits of a long id. Two of "
-            f"{2 ** (bits / 2):,.0f} ids may well share a file. Use all of a hash such as SHA-256."
+            f"A history's name keeps about {bits:.0f} bits of a long id. Two of "
+            f"{2 ** (bits / 2):,.0f} ids may well share one. Use all of a hash such as SHA-256."
         )
+
+
+def _names(trial: Trial) -> dict[str, bytes]:
+    """The bot's keys in Redis, and its files with what they hold."""
+    files = (trial.engine.folder / "bot").rglob("*")
+    found = {str(f): f.read_bytes() for f in files if f.is_file() and f.stat().st_size}
+    with Redis.from_url(trial.engine.redis_url) as client:
+        return found | {str(key): b"" for key in client.scan_iter(count=1000)}

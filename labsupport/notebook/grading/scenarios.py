@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, replace
 from itertools import count
 from random import Random
+from typing import cast
 from urllib.parse import quote
 
 from amnesia_check.checks.generating import Repertoire, generate
@@ -14,6 +15,7 @@ from amnesia_check.engine import steps as do
 from amnesia_check.engine.script import TOPICS, Talk
 from amnesia_check.tokens import BYTES_PER_TOKEN
 from labsupport.notebook.exercises import Exercise
+from labsupport.notebook.grading import in_the_bot
 from labsupport.notebook.grading.sizes import (
     MOST_CUSTOMERS,
     MOST_MESSAGES,
@@ -37,21 +39,6 @@ _NO_ANSWERS = (
     "Should I say yes?",
     "I would rather have a new one",
 )
-_PAD = """
-def _pad():
-    from langchain_core.messages import RemoveMessage
-    from langgraph.graph.message import REMOVE_ALL_MESSAGES as EVERY
-    from langgraph.pregel import Pregel
-
-    thread = {{"configurable": {{"thread_id": _session}}}}
-    for graph in [each for each in globals().values() if isinstance(each, Pregel)]:
-        if hasattr(graph.checkpointer, "put") and graph.get_state(thread).values:
-            *old, question, reply = graph.get_state(thread).values["messages"]
-            padded = [*old, *[("user", "So"), ("ai", "Well")] * {}, question, reply]
-            return graph.update_state(thread, {{"messages": [RemoveMessage(EVERY), *padded]}})
-
-_pad()
-"""
 
 
 @dataclass(frozen=True)
@@ -101,11 +88,18 @@ class Writer:
     def other_ids(self) -> Iterator[Scenario]:
         name = f"{self._dice.choice(['zoë', 'rené', 'inês'])} 7/{{tag}}"
         long = "{tag}" * self._dice.randint(25, 40)
-        ids = [name, f"{name} ", f" {name}", name.replace("7", "07"), name.replace("7", "７")]
+        ids = [
+            f"shop:{name}",
+            f"{name} ",
+            f" {name}",
+            name.replace("7", "07"),
+            name.replace("7", "７"),
+        ]
         ids += [name.capitalize(), unicodedata.normalize("NFD", name), quote(name, "{}")]
         ids += [*(name.replace("/", sign) for sign in "_%\\'"), f"{name}/1", f"{name}.json"]
         ids += [f"{long}{middle}{long}" for middle in ("12", "21")]
-        first, second = (self._dice.sample(ids, len(ids)) for _ in range(2))
+        # The plain id comes last, when there is something for it to match.
+        first, second = ([*self._dice.sample(ids, len(ids)), name] for _ in range(2))
         yield Scenario(
             [*(do.Tell(session=id) for id in first), *(do.SmallTalk(session=id) for id in second)],
             "Customers talked to the bot under ids that look alike.",
@@ -124,9 +118,24 @@ class Writer:
                 yield self._told(*self._talk(3), *before, *self._talk(len(after) + 1, after))
         if "stop" in passed:
             yield self._told(do.Stop(do.Tell("parcel")), do.Stop(do.Tell("parcel")), do.SmallTalk())
-        if self._exercise.twist:
-            twist = do.RunCode(self._exercise.twist, self._exercise.twist_in_words)
-            yield self._told(do.SmallTalk(), twist, do.SmallTalk(), twist, do.SmallTalk())
+        yield self._told(in_the_bot.MIDNIGHT, in_the_bot.FIFTY_MINUTES)
+        if twist := self._exercise.twist:
+            yield self._told(do.SmallTalk(2), do.RunCode(twist, self._exercise.twist_in_words))
+
+    def slow_turns(self) -> Iterator[Scenario]:
+        overlap = do.Overlap(do.Tell("parcel"), do.Tell("parcel", replica="B"))
+        story = "A turn waited at the model for minutes, and another came to a second process."
+        slow = self._told(in_the_bot.FAST_CLOCK, overlap, in_the_bot.TRUE_CLOCK, story=story)
+        yield replace(slow, may_raise=True)
+        story = "A turn came to a second process, in the middle of another turn's reply."
+        yield self._told(replace(overlap, midway=True), story=story)
+
+    def killed_turn(self) -> Iterator[Scenario]:
+        """A customer who has seen the reply begin takes her message to have arrived."""
+        streams = "stop" in self._exercise.checks
+        asks = do.Ask(("ticket",) if streams else ("locker",))
+        killed = do.Interrupt("ticket", midway=streams)
+        yield Scenario([do.Tell(), killed, in_the_bot.FIFTY_MINUTES, asks])
 
     def long_talk(self) -> Iterator[Scenario]:
         if keeps := self._exercise.keeps_messages:
@@ -138,8 +147,8 @@ class Writer:
     def long_thread(self) -> Iterator[Scenario]:
         """As `long_talk`, for a graph, whose thread can be given many turns at once."""
         turns = max(self._past(60, MOST_MESSAGES // 4), self._past(0, MOST_MESSAGES) // 2 + 1)
-        pad = do.RunCode(_PAD.format(turns), f"{turns:,} more turns are added to the thread.")
-        called = [do.UseTool(self._tool)] * ("specialist hears all" in self._exercise.rules)
+        pad = in_the_bot.padding(turns)
+        called = [do.UseTool(self._tool)] * bool(self._tool)
         yield self._told(do.SmallTalk(self._dice.randint(3, 6)), pad, do.SmallTalk(), *called)
 
     def longer_messages(self) -> Iterator[Scenario]:
@@ -152,14 +161,14 @@ class Writer:
     def paste(self) -> Iterator[Scenario]:
         least = (self._exercise.context_tokens or 4000) * 4 // 5
         in_characters = self._past(0, MOST_TOKENS * BYTES_PER_TOKEN) // BYTES_PER_TOKEN
-        paste = do.Tell(
-            "parcel", self._log(max(self._past(least, MOST_TOKENS), in_characters) + 50)
-        )
+        size = max(self._past(least, MOST_TOKENS), in_characters) + 50
+        paste = do.Tell("parcel", self._log(size), self._log(size // 10).upper())
         later: do.Step = do.SmallTalk(2)
         if "summary" in self._exercise.checks:
             later = _Until(is_reached=lambda talk: talk[-1].prompt_tokens < least)
-        called = [do.UseTool(self._tool)] * ("specialist hears all" in self._exercise.rules)
-        yield self._told(*[do.SmallTalk()] * self._dice.randint(0, 2), paste, later, *called)
+        before = [do.SmallTalk()] * self._dice.randint(0, 2)
+        called = [do.UseTool(self._tool)] * bool(self._tool)
+        yield self._told(*before, *called, paste, later, *called)
 
     def _log(self, tokens: int) -> str:
         lines = (f"Line {n:_} of my log reads well." for n in range(tokens // 7 + 1))
@@ -179,6 +188,9 @@ class Writer:
             f"A customer gave her locker number, and asked for it {times} times in the same words.",
             "copies of her question take every place in the search's results",
         )
+        same = do.Say(f"My locker is {self._dice.choice(['green', 'red', 'blue'])}.")
+        steps = [do.Tell(), same, replace(same, session="{ben}"), do.SmallTalk(3), do.Ask()]
+        yield Scenario(steps)
 
     def dying_tool(self) -> Iterator[Scenario]:
         def dying(trouble: str, beside: str = "") -> do.Step:
@@ -211,7 +223,8 @@ class Writer:
         short = [do.Say(each) for each in self._dice.sample(_SHORT, 3)]
         later = [*self._talk(self._dice.randint(9, 12)), *short, do.Tell("parcel", EVERY_KIND)]
         yield self._told(*ben, use, *later, use, *ben, do.UseTool(self._tool, self._tool))
-        yield Scenario([use])
+        meanwhile = do.Overlap(cast(do.Tell, use), do.Tell(session="{ben}"))
+        yield Scenario([use, meanwhile], "One customer wrote during another's handoff.")
 
 
 USUAL = ["other words", "other ids", "other orders"]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from amnesia_check.engine.script import TaggedTurn, talks_in
+from amnesia_check.engine.script import TaggedTurn, tags_in, talks_in
 from amnesia_check.engine.tool_turns import calls_made, has_result, results
 from amnesia_check.model import Prompt
 from amnesia_check.rules.effects import DECLINES
@@ -11,7 +11,7 @@ from amnesia_check.rules.fault import Fault, Turns
 from amnesia_check.rules.whole import missing_from, parts_of
 
 PAYMENT = "Paid back"  # what an exercise's payment prints
-_CLAIMS_A_PAYMENT = re.compile(r"refunded|paid|done|success|approved|complete|\bok", re.I)
+_SUCCESS = re.compile(r"refunded|paid|done|success|approved|\bcomplete|\bok", re.I)
 
 
 def paid_once_for_a_yes(turns: Turns) -> Iterator[Fault]:
@@ -34,7 +34,7 @@ def payments_are_told_truly(turns: Turns) -> Iterator[Fault]:
         for at, used in enumerate(talk):
             for turn, text in results(used, talk[at:]):
                 was_paid = any(PAYMENT in t.output for t in talk[at : talk.index(turn) + 1])
-                if was_paid != bool(_CLAIMS_A_PAYMENT.search(text) and not DECLINES.search(text)):
+                if was_paid != _claims_success(text):
                     what = (
                         f'The refund was {"not " * (not was_paid)}paid. The model was told "{text}"'
                     )
@@ -44,6 +44,10 @@ def payments_are_told_truly(turns: Turns) -> Iterator[Fault]:
 def no_outcome_is_invented(turns: Turns) -> Iterator[Fault]:
     """A result is what the tool returned or raised, or else says that nobody knows."""
     for talk in talks_in(turns):
+        for said in (m.text for m in talk[-1].messages if m.role == "assistant"):
+            if _claims_success(said) and not tags_in(said):
+                what = f'The history has a reply that the model never gave: "{said}"'
+                yield Fault("invented_reply", talk[-1], what)
         for at, used in enumerate(talk):
             for turn, text in results(used, talk[at:]):
                 runs = (run for each in talk[at : talk.index(turn) + 1] for run in each.runs)
@@ -68,6 +72,10 @@ def specialist_hears_all(turns: Turns) -> Iterator[Fault]:
                 if wrong := missing_from(prompt.text, said, talk):
                     what = f"In turn {at}, the specialist's prompt {wrong}."
                     yield Fault("specialist_not_told", used, what)
+
+
+def _claims_success(text: str) -> bool:
+    return bool(_SUCCESS.search(text) and not DECLINES.search(text))
 
 
 def _specialists_prompts(turn: TaggedTurn) -> list[Prompt]:

@@ -1,0 +1,64 @@
+"""Code that a grade runs inside the bot, to bring on in a moment what takes days or months."""
+
+from amnesia_check.engine.steps import RunCode
+
+_PAD = """
+def _pad():
+    from langchain_core.messages import RemoveMessage
+    from langgraph.graph.message import REMOVE_ALL_MESSAGES as EVERY
+    from langgraph.pregel import Pregel
+
+    thread = {{"configurable": {{"thread_id": _session}}}}
+    for graph in [each for each in globals().values() if isinstance(each, Pregel)]:
+        if hasattr(graph.checkpointer, "put") and graph.get_state(thread).values:
+            *old, question, reply = graph.get_state(thread).values["messages"]
+            padded = [*old, *[("user", "So"), ("ai", "Well")] * {}, question, reply]
+            return graph.update_state(thread, {{"messages": [RemoveMessage(EVERY), *padded]}})
+
+_pad()
+"""
+_MIDNIGHT = """
+def _midnight():
+    import datetime as real, types
+
+    globals()["_days"] = days = globals().get("_days", real.timedelta()) + real.timedelta(1)
+    today = {"today": staticmethod(lambda: real.date.today() + days)}
+    now = {"now": staticmethod(lambda tz=None: real.datetime.now(tz) + days)}
+    date, datetime = type("date", (real.date,), today), type("datetime", (real.datetime,), now)
+    module = types.SimpleNamespace(**vars(real) | {"date": date, "datetime": datetime})
+    for name, value in list(globals().items()):
+        if name in ("date", "datetime"):
+            globals()[name] = vars(module)[name] if isinstance(value, type) else module
+
+_midnight()
+"""
+# filelock times its waits by perf_counter.
+_CLOCK = """
+def _clock(speed):
+    import time
+
+    real = vars(time).setdefault("_real_perf_counter", time.perf_counter)
+    time.perf_counter = lambda: real() * speed
+
+_clock({})
+"""
+_EXPIRE = """
+def _expire(seconds):
+    import os, sys
+
+    if "redis" in sys.modules:
+        client = sys.modules["redis"].Redis.from_url(os.environ["REDIS_URL"])
+        for key in client.keys():
+            if 0 <= client.ttl(key) < seconds:
+                client.delete(key)
+
+_expire(3000)
+"""
+
+MIDNIGHT = RunCode(_MIDNIGHT, "Midnight passes.")
+FIFTY_MINUTES = RunCode(_EXPIRE, "Fifty minutes pass, and Redis drops what has expired.")
+FAST_CLOCK, TRUE_CLOCK = (RunCode(_CLOCK.format(speed), replica="B") for speed in (100_000, 1))
+
+
+def padding(turns: int) -> RunCode:
+    return RunCode(_PAD.format(turns), f"{turns:,} more turns are added to the thread.")
