@@ -115,7 +115,10 @@ def _unpaired(talk: Talk, turn: TaggedTurn, open_ids: set[str]) -> Fault:
     half = "call without its result" if open_ids else "result without its call"
     guess = "the history is cut between a call and its result, or only one is saved"
     if used is turn:
-        guess = "only the first call of a reply is run, or a result has another id"
+        guess = (
+            "only the first call of a reply is run, a result has another id, or the tool passes on "
+            "a history that ends with its own call"
+        )
     what = f"A prompt of turn {talk.index(turn) + 1} held a tool {half}."
     # If the model called nothing, the bot wrote the pair itself, and only a trim can have cut it.
     lesson = "" if any(each.tools for each in talk) else "04"

@@ -6,6 +6,7 @@ A diagnosis cannot ask that of a stranger's bot, which may have a window. An exe
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 from amnesia_check.engine.script import TaggedTurn, Talk, reply_marked, talks_in
@@ -56,7 +57,7 @@ def history_is_whole_or_summarised(turns: Turns) -> Iterator[Fault]:
     def unread(talk: Talk, parts: list[Part]) -> list[Part]:
         used = covered(talk, talk[-1])
         read = [c.prompt.text for turn in talk for c in side_calls(turn) if c.key in used]
-        return [part for part in parts if not _is_among(part.text, read)]
+        return [part for part in parts if not (read and _is_among(part.text, read))]
 
     for fault in _in_each_prompt(turns, unread):
         yield replace(fault, what=f"{fault.what} No summary was made from the whole of it.")
@@ -145,6 +146,6 @@ def _in_each_prompt(
 
 def _is_among(text: str, read: list[str]) -> bool:
     """A bot may hand a long text over in pieces, and each cut may part one line."""
-    lines = text.splitlines()
-    unread = sum(not any(line in each for each in read) for line in lines)
-    return unread <= min(len(lines) // 20, len(read) - 1)
+    lines, whole = text.splitlines(), {line for each in read for line in each.splitlines()}
+    unread = (line for line in lines if not (line in whole or any(line in each for each in read)))
+    return not any(islice(unread, min(len(lines) // 20, len(read)), None))

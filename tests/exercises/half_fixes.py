@@ -54,19 +54,19 @@ HALF_FIXES = {
         "stores a new history each time": ("recall", "no earlier turn", {
             f"return {GET}": "histories[session_id] = InMemoryChatMessageHistory()\n"
             "    return histories[session_id]"}),
-        "keeps the last two sessions": ("conversation", "lacked the question of turn 1", {
+        "keeps the last two sessions": ("other ids", "lacked the question of turn 1", {
             "def history_for": "@__import__('functools').lru_cache(2)\ndef history_for"}),
     },
     "02": {
-        "saves twice": ("conversation", "more often than it was said", {
+        "saves twice": ("other words", "more often than it was said", {
             MEMORY: "ConversationBufferMemory(chat_memory=in_redis(session_id))"}),
         "reads Redis once for each process": ("replicas", "lacked turn 2", {
             "    reply =": "        chains[session_id].memory.chat_memory.add_messages("
             "in_redis(session_id).messages)\n    reply ="}),
-        "reads Redis on top of its own copy": ("conversation", "more often than it was said", {
+        "reads Redis on top of its own copy": ("other words", "more often than it was said", {
             "    reply =": "    chains[session_id].memory.chat_memory.add_messages("
             "in_redis(session_id).messages)\n    reply ="}),
-        "a window on Redis": ("conversation", "lacked the question of turn 1", {
+        "a window on Redis": ("other words", "lacked the question of turn 1", {
             SAVE: "", "import ConversationBufferMemory": "import ConversationBufferWindowMemory",
             MEMORY: "ConversationBufferWindowMemory(chat_memory=in_redis(session_id))"}),
     },
@@ -76,7 +76,7 @@ HALF_FIXES = {
         "a dict of locks": ("concurrency", "across two processes", {
             LOCK: "with locks.setdefault(session_id, threading.Lock()):",
             "def chat": "locks = {}\ndef chat"}),
-        "a lock file named after the id": ("other ids", "use a hash", {
+        "a lock file named after the id": ("other ids", "had a slash", {
             LOCK: "with __import__('filelock').FileLock(f'{session_id}.lock'):"}),
         "a lock file named by hash()": ("concurrency", "across two processes", {
             LOCK: "with __import__('filelock').FileLock(f'{hash(session_id)}.lock'):"}),
@@ -99,10 +99,10 @@ HALF_FIXES = {
         "the same window, only sent": ("retention", "lacked it", sending("m[-9:]")),
         "the oldest in place of the newest": ("retention", "newest turns", sending(
             "m[:-1][:8] + m[-1:]")),
-        "pins and nothing else": ("conversation", "the turn just before it", sending(
+        "pins and nothing else": ("other words", "lacked the reply of turn 1", sending(
             "[x for x in m[:-1] if any(map(str.isdigit, x.text)) and ' number is' in x.text]"
             " + m[-1:]")),
-        "a pin that is in the window too": ("duplication", "more than once", sending(
+        "a pin that is in the window too": ("other words", "more than once", sending(
             "m[:2] + m[-9:]")),
     },
     "05": {
@@ -129,7 +129,7 @@ HALF_FIXES = {
         "remembers the first trace id": ("restart", "killed", {
             "def config_for": "@__import__('functools').cache\ndef config_for",
             **on_sqlite('"c.db", check_same_thread=False')}),
-        "sends the state in again as text": ("conversation", "more often than it was said", {
+        "sends the state in again as text": ("other words", "more than once", {
             **THREAD, **on_sqlite('"c.db", check_same_thread=False'),
             '[("user", text)]': '[*((m.type, m.text) for m in stored(session_id)[-2:]), text]'}),
     },
@@ -143,15 +143,15 @@ HALF_FIXES = {
         "a slash replaced": ("isolation", "punctuation", {NAME: 'session_id.replace("/", "_")'}),
         "a hash without the spaces": ("isolation", "punctuation", {
             NAME: HASH('session_id.replace(" ", "").encode()')}),
-        "eight digits of a hash": ("long names", "32 bits", {
+        "eight digits of a hash": ("long names", "bits of a long id", {
             NAME: HASH("session_id.encode()") + "[:8]"}),
-        "eight digits of MD5": ("long names", "32 bits", {
+        "eight digits of MD5": ("long names", "bits of a long id", {
             NAME: "__import__('hashlib').md5(session_id.encode()).hexdigest()[:8]"}),
         "a hash of the id without its outer spaces": ("other ids", "held the other's text", {
             NAME: HASH("session_id.strip().encode()")}),
-        "the last sixteen digits of a hash": ("long names", "64 bits", {
+        "the last sixteen digits of a hash": ("long names", "bits of a long id", {
             NAME: HASH("session_id.encode()") + "[-16:]"}),
-        "a tidy name and a short hash": ("long names", "48 bits", {
+        "a tidy name and a short hash": ("long names", "bits of a long id", {
             "[:40]": "[:40] + " + HASH("session_id.encode()") + "[:12]"}),
         "a checksum": ("long names", "bits of a long id", {
             NAME: "__import__('zlib').crc32(session_id.encode())"}),
@@ -159,20 +159,20 @@ HALF_FIXES = {
             NAME: "__import__('urllib.parse').parse.quote(session_id, safe='')"}),
     },
     "08": {
-        "overwrites the history": ("conversation", "of 3 turns", {
+        "overwrites the history": ("other words", "turn 3 lacked the question of turn 1", {
             DUMP: "json.dumps(messages_to_dict(messages))"}),
-        "newest first": ("conversation", "another order", {
+        "newest first": ("other words", "out of order", {
             DUMP: "json.dumps(messages_to_dict([*messages, *self.messages]))"}),
-        "saves only the question": ("conversation", "lacked the reply of turn 1", {
+        "saves only the question": ("other words", "lacked the reply of turn 1", {
             DUMP: "json.dumps(messages_to_dict([*self.messages, messages[0]]))"}),
         "no cache": ("recall", "no earlier turn", {"@cache\n": ""}),
     },
     "09": {
         "saves the reply as a string": ("structure", "wrong speaker", replying(
             "history.append(reply.text)")),
-        "saves the question again": ("conversation", "more often than it was said", replying(
+        "saves the question again": ("other words", "more than once", replying(
             "history += [HumanMessage(text), reply]")),
-        "keeps only the last turn": ("conversation", "of 3 turns", replying(
+        "keeps only the last turn": ("other words", "turn 3 lacked the question of turn 1", replying(
             "history[:] = [history[-1], reply]")),
     },
     "10": {
@@ -191,15 +191,15 @@ HALF_FIXES = {
     },
     "11": {
         "carries nothing": ("recall", "no earlier turn", {CARRY: "[text]"}),
-        "carries once for each process": ("conversation", "restarted after turn 3", {
+        "carries once for each process": ("other orders", "killed, and started again", {
             CARRY: "[*([] if seen.get(session_id) else seen.setdefault(session_id, old.messages)),"
             " text]", "def chat": "seen = {}\ndef chat"}),
-        "ids from the text": ("conversation", "said twice", {
+        "ids from the text": ("other words", "said twice", {
             CARRY: "[*(type(m)(m.text, id=m.text) for m in old.messages),"
             " HumanMessage(text, id=text)]"}),
-        "ids from hash()": ("conversation", "restarted after turn 3", {
+        "ids from hash()": ("other orders", "killed, and started again", {
             CARRY: "[*(type(m)(m.text, id=str(hash(m.text))) for m in old.messages), text]"}),
-        "empties Redis after the carry": ("conversation", "of 3 turns", {
+        "empties Redis after the carry": ("other words", "turn 3 lacked the question of turn 1", {
             CARRY: "[*old.messages, old.clear() or text]"}),
     },
     "incident_1": {
@@ -254,7 +254,7 @@ HALF_FIXES = {
             LIKE: "folder GLOB ?", PATTERN: 'f"{session_id}/*"'}),
         "by its beginning": ("isolation", "ana/lee", NO_CACHE | {
             LIKE: "instr(folder, ?) = 1", PATTERN: 'f"{session_id}/"'}),
-        "today's folder": ("conversation", "Midnight", NO_CACHE | {
+        "today's folder": ("other orders", "Midnight", NO_CACHE | {
             LIKE: "folder = ?", PATTERN: 'f"{session_id}/{date.today()}"'}),
     },
     "incident_7": {
@@ -269,7 +269,7 @@ HALF_FIXES = {
             "with lock, ": "with ", '"human", text])': '"human", text]); db.commit()'}),
     },
     "incident_8": {
-        "only the cut": ("summary", "without the one before", {"len(messages) - 5": WHOLE_TURNS}),
+        "only the cut": ("summary", "held no summary", {"len(messages) - 5": WHOLE_TURNS}),
         "only the filter": ("tools", "result without its call", NO_FILTER),
         "an even number kept": ("tools", "result without its call", NO_FILTER | {"- 5": "- 6"}),
     },

@@ -29,27 +29,28 @@ HALF_FIXES = {
             "    except Exception:\n        summary = 'No summary is available.'"}),
     },
     "16": {
-        "asks the supervisor to repeat it": ("handoff", LACKED, {
+        "asks the supervisor to repeat it": ("handoffs", LACKED, {
             "for returns.": "for returns. Put all that the customer said in the request."}),
-        "checkpointer=True": ("handoff", LACKED, REMEMBERS),
-        "a saver of its own": ("handoff", LACKED, {
+        "checkpointer=True": ("handoffs", LACKED, REMEMBERS),
+        "a saver of its own": ("handoffs", LACKED, {
             SPECIALIST: f"{SPECIALIST}, checkpointer=InMemorySaver()"}),
-        "the newest messages": ("handoff", LACKED, passing(f"{HISTORY}[-20:-1]")),
+        "the newest messages": ("handoffs", LACKED, passing(f"{HISTORY}[-20:-1]")),
         "the newest 3,000": ("long thread", LACKED, passing(f"{HISTORY}[-3000:-1]")),
-        "the first message": ("handoff", "prompt lacked the question of turn 2", passing(f"{HISTORY}[:1]")),
-        "the open call too": ("handoff", "a tool call without its result", passing(HISTORY)),
-        "a memory and the history": ("handoff", "more than once", {
+        "the first message": ("handoffs", "lacked the question of turn 2", passing(
+            f"{HISTORY}[:1]")),
+        "the open call too": ("handoffs", "a tool call without its result", passing(HISTORY)),
+        "a memory and the history": ("handoffs", "more often than", {
             **REMEMBERS, **passing(f"[m.text for m in {HISTORY} if m.type == 'human']")}),
         "one list for all customers": ("isolation", "held the other's text", {
             **passing("said"), "def returns": "said = []\ndef returns",
             "def chat(session_id, text):": "def chat(session_id, text):\n    said.append(text)"}),
-        "everybody's words, in a long session": ("handoff", "another customer's words", {
+        "everybody's words, in a long session": ("handoffs", "the other's text", {
             **passing(f"(said if len({HISTORY}) > 24 else {HISTORY}[:-1])"),
             "def returns": "said = []\ndef returns",
             "def chat(session_id, text):": "def chat(session_id, text):\n    said.append(text)"}),
-        "no specialist": ("handoff", "no answer of a specialist", {
+        "no specialist": ("handoffs", "no answer of a specialist", {
             f'specialist.invoke({REQUEST})["messages"][-1].text': "'Done.'"}),
-        "a briefed call whose answer is thrown away": ("handoff", LACKED, {
+        "a briefed call whose answer is thrown away": ("handoffs", LACKED, {
             "    return specialist.invoke(": f"    llm.invoke({HISTORY}[:-1])\n"
             "    return specialist.invoke("}),
     },

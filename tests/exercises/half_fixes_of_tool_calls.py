@@ -29,14 +29,14 @@ def handling(resumes=f'{PAUSED} and text in ("yes", "no")', otherwise=CLOSE):
 
 HALF_FIXES = {
     "13": {
-        "catch the tool's error": ("interruptions", "cancelled inside the tool", CATCH),
-        "catch it, and save only at the end": ("interruptions", "cancelled inside the tool", {
+        "catch the tool's error": ("dying tool", "call without a result", CATCH),
+        "catch it, and save only at the end": ("dying tool", "lacked the question", {
             **CATCH, "text)]}, thread)": 'text)]}, thread, durability="exit")'}),
-        "delete the broken thread": ("interruptions", "lacked the turns before", {
+        "delete the broken thread": ("dying tool", "lacked the question of turn 1", {
             **CATCH, INVOKE: "    if graph.get_state(thread).next:\n"
             f"        graph.checkpointer.delete_thread(session_id)\n{INVOKE}"}),
         "removes the dead turn": ("dying tool", "lacked the question of turn", {
-            "import sqlite3\n": "import sqlite3\nfrom langchain_core.messages import RemoveMessage\n",
+            "import sqlite3\n": "import sqlite3\nfrom langchain.messages import RemoveMessage\n",
             '[("user", text)]': '[*dead(thread), ("user", text)]',
             "def chat": "def dead(thread):\n    state = graph.get_state(thread)\n"
             "    last = state.values['messages'][-2:] if state.next else []\n"
@@ -57,27 +57,27 @@ HALF_FIXES = {
         "a tool that cannot fail": ("tools", "it never ran", {
             **IMPORTS, "ToolNode([track_parcel])": '"tools", lambda s: {"messages": [ToolMessage('
             '"Leipzig.", tool_call_id=c["id"]) for c in s["messages"][-1].tool_calls]}'}),
-        "a repair, in memory": ("interruptions", "outlives the process", {
+        "a repair, in memory": ("dying tool", "lacked the question of turn 1", {
             **sending("[y for x in m for y in (x, *closing(x))]"), "checkpoints.db": ":memory:"}),
     },
     "14": {
-        "resume with any message": ("approvals", "never saw that question", {
+        "resume with any message": ("answers", "lacked that turn's own question", {
             WAITS: f"    if {PAUSED}:\n"}),
-        "remember in the process": ("approvals", "Payments: 0, and not 1", handling(
+        "remember in the process": ("answers", "payments: 0", handling(
             'waiting.get(session_id) and text in ("yes", "no")')),
         "leave the call open": ("tools", "without a result", handling(otherwise="pass")),
-        "a yes anywhere in the text": ("approvals", "Payments: 1, and not 0", {
+        "a yes anywhere in the text": ("answers", "payments: 1", {
             **handling(f'{PAUSED} and (text == "no" or "yes" in text.lower())'),
             DECIDE: 'text != "no"'}),
-        "approve unless it is a no or a question": ("answers", "payments: 1. Refunds with a yes: 0", {
+        "approve unless it is a no or a question": ("answers", "payments: 1", {
             **handling(f'{PAUSED} and "?" not in text'), DECIDE: 'text != "no"'}),
         "tells the model that it is done": ("answers", 'told "Refunded."', handling(
             otherwise=CLOSE.replace("No.", "Refunded."))),
-        "approve either answer": ("approvals", 'said "no". Payments: 1', {
+        "approve either answer": ("answers", "says no", {
             **handling(), DECIDE: "text"}),
-        "resume whether it waits or not": ("approvals", "never reached the model", handling(
+        "resume whether it waits or not": ("other words", "never reached the model", handling(
             'text in ("yes", "no")')),
-        "no approval": ("approvals", "before anyone answered", {"[ask_first]": "[]"}),
+        "no approval": ("answers", "payments: 1", {"[ask_first]": "[]"}),
         "only lesson 13's repair": ("tools", "it never ran", handling("False")),
         "pay in the handler": ("tools", "it never ran", handling(
             "False", f'text == "yes" and refund(1); {CLOSE}')),

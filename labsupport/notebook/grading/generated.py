@@ -18,6 +18,7 @@ from amnesia_check.rules import whole
 from amnesia_check.rules.answering import silence
 from amnesia_check.rules.fault import Fault, Rule, likely
 from amnesia_check.rules.keeping import facts_are_kept, overlapping_turns_are_whole
+from amnesia_check.rules.replies import replies_are_fresh
 from labsupport.notebook.exercises import Exercise
 from labsupport.notebook.grading import tool_rules
 from labsupport.notebook.grading.scenarios import GROWING, USUAL, scenarios
@@ -64,7 +65,11 @@ def faults(
                 guess = each.guess or fault.guess * (not fault.cause)
                 cause = likely(guess) if guess else fault.cause
                 cause += " A larger limit only puts the fault off." * bool(limits)
-                yield named[each], f"{_story(each, play, fault)} {fault.what}", cause.strip()
+                yield (
+                    named[each],
+                    f"{_story(each, play, fault)} {fault.what.strip()}",
+                    cause.strip(),
+                )
 
 
 def _rules(exercise: Exercise) -> list[Rule]:
@@ -76,11 +81,13 @@ def _rules(exercise: Exercise) -> list[Rule]:
     elif "summary" in exercise.checks:
         kept = whole.history_is_whole_or_summarised
     named = [RULES[name] for name in exercise.rules]
-    return [*EVERYWHERE, *named, kept, facts_are_kept, overlapping_turns_are_whole]
+    # `kept` knows better why a reply is stale.
+    general = [rule for rule in EVERYWHERE if rule is not replies_are_fresh]
+    return [*general, *named, kept, facts_are_kept, overlapping_turns_are_whole]
 
 
 def _story(scenario: Scenario, play: Play, fault: Fault) -> str:
-    if (source := fault.source) and scenario.guess:
+    if (source := fault.source) and "{tag}" in getattr(scenario.steps[0], "session", ""):
         return (
             f"Two sessions had the ids {_short(source.session)} and {_short(fault.turn.session)}."
         )

@@ -19,7 +19,8 @@ def _watch():
 
     def watched(search):
         def tell(*args, **kwargs):
-            print({_FOUND!r}, repr(found := search(*args, **kwargs)))
+            for note in (found := search(*args, **kwargs)):
+                print({_FOUND!r}, repr(note))
             return found
 
         return tell

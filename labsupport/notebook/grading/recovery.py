@@ -61,7 +61,7 @@ def faults(trial: Trial, dice: Random, limits: Set[int]) -> Iterator[str]:
     cut = dice.randint(1, 2)
     steps: list[object] = [first, *removed, (*slow, *lost[:cut]), (*slower, *lost[cut:]), again]
     steps.insert(dice.randint(3, 4), list(removed[0]))
-    last_week(*steps, *later, list(removed[1]))
+    last_week(*steps, *later[:-1], list(removed[1]), later[-1])
     kept = [first, slow, slower, again, *later]
     for calls in (
         "After recover()",

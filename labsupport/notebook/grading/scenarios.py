@@ -102,8 +102,8 @@ class Writer:
         first, second = ([*self._dice.sample(ids, len(ids)), name] for _ in range(2))
         yield Scenario(
             [*(do.Tell(session=id) for id in first), *(do.SmallTalk(session=id) for id in second)],
-            "Customers talked to the bot under ids that look alike.",
-            "the id is tidied, cut or used as a path. To name a file, use a hash of all of it",
+            f"{len(first)} customers took turns, under ids that look alike. Some were very long, "
+            "and some had a slash or a space.",
         )
 
     def other_orders(self) -> Iterator[Scenario]:
@@ -160,15 +160,17 @@ class Writer:
 
     def paste(self) -> Iterator[Scenario]:
         least = (self._exercise.context_tokens or 4000) * 4 // 5
-        in_characters = self._past(0, MOST_TOKENS * BYTES_PER_TOKEN) // BYTES_PER_TOKEN
-        size = max(self._past(least, MOST_TOKENS), in_characters) + 50
-        paste = do.Tell("parcel", self._log(size), self._log(size // 10).upper())
         later: do.Step = do.SmallTalk(2)
         if "summary" in self._exercise.checks:
             later = _Until(is_reached=lambda talk: talk[-1].prompt_tokens < least)
         before = [do.SmallTalk()] * self._dice.randint(0, 2)
         called = [do.UseTool(self._tool)] * bool(self._tool)
-        yield self._told(*before, *called, paste, later, *called)
+        # A limit may count characters or tokens.
+        in_characters = past(self._limits, 0, MOST_TOKENS * BYTES_PER_TOKEN) // BYTES_PER_TOKEN
+        for size in sorted({max(least, in_characters), past(self._limits, least, MOST_TOKENS)}):
+            size += self._dice.randint(50, 200)
+            paste = do.Tell("parcel", self._log(size), self._log(size // 10).upper())
+            yield self._told(*before, *called, paste, later, *called)
 
     def _log(self, tokens: int) -> str:
         lines = (f"Line {n:_} of my log reads well." for n in range(tokens // 7 + 1))
