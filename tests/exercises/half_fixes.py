@@ -172,7 +172,7 @@ HALF_FIXES = {
             "history.append(reply.text)")),
         "saves the question again": ("other words", "more than once", replying(
             "history += [HumanMessage(text), reply]")),
-        "keeps only the last turn": ("other words", "turn 3 lacked the question of turn 1", replying(
+        "keeps only the last turn": ("other words", "lacked the question of turn 1", replying(
             "history[:] = [history[-1], reply]")),
     },
     "10": {

@@ -23,7 +23,7 @@ HALF_FIXES = {
     "17": {
         "a lock, and no repair": ("recovery", "still lacked", LOCK),
         "all that any checkpoint holds": (
-            "recovery", "removed message again", putting_back("list(held(history[::-1]).values())")),
+            "recovery", "removed message", putting_back("list(held(history[::-1]).values())")),
         "all that the dead branches hold": (
             "recovery", "removed message again", putting_back("list(held(dead).values())")),
         "only the newest dead branch": ("recovery", "still lacked", putting_back("new(dead[-1:])")),

@@ -23,11 +23,24 @@ HALF_FIXES = {
 
 def edited(name, edits):
     [notebook] = [*NOTEBOOKS.glob(f"{name}_*.ipynb"), *NOTEBOOKS.glob(f"incidents/{name}.ipynb")]
-    source = bot_cells(notebook)["exercise"]
+    return with_edits(bot_cells(notebook)["exercise"], edits)
+
+
+def with_edits(source, edits):
     for old, new in edits.items():
         assert source.count(old) == 1, old
         source = source.replace(old, new)
     return source
+
+
+def assert_refused(bot, name, refused_by, words):
+    reasons = {f.name: f"{f.evidence} {f.cause}" for f in findings(bot, exercises.load(name))}
+    assert words in reasons.get(refused_by, ""), reasons
+
+
+@pytest.fixture(autouse=True)
+def salted_hashes(monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
 
 
 def test_every_exercise_has_half_fixes():
@@ -35,12 +48,9 @@ def test_every_exercise_has_half_fixes():
 
 
 @pytest.mark.parametrize(("name", "fix"), [(n, fix) for n in HALF_FIXES for fix in HALF_FIXES[n]])
-def test_a_half_fix_is_refused(name, fix, make_bot, monkeypatch):
-    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+def test_a_half_fix_is_refused(name, fix, make_bot):
     refused_by, words, edits = HALF_FIXES[name][fix]
-    found = findings(make_bot(edited(name, edits)), exercises.load(name))
-    reasons = {each.name: f"{each.evidence} {each.cause}" for each in found}
-    assert words in reasons.get(refused_by, ""), reasons
+    assert_refused(make_bot(edited(name, edits)), name, refused_by, words)
 
 
 @pytest.mark.parametrize(

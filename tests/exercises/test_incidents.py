@@ -50,7 +50,10 @@ def test_every_incident_is_listed_and_graded_on_the_usual_checks():
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_the_bot_has_just_the_faults_intended(name, make_bot):
-    assert failed(make_bot(source_of(name)), name) == FAULTS[name]
+    found = findings(make_bot(source_of(name)), exercises.load(name))
+    assert {finding.name for finding in found} == FAULTS[name]
+    # A guessed cause may be one that the quiz refutes.
+    assert not any(finding.cause or "likely" in finding.evidence for finding in found)
 
 
 def test_reading_the_stream_to_its_end_uncovers_the_second_fault(make_bot):
