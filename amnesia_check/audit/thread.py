@@ -10,7 +10,7 @@ from amnesia_check.audit.stored import Stored
 from amnesia_check.model import ToolCall
 
 LESSONS = {
-    "tool_ran_twice": "13_a_tool_call_with_no_result",
+    "tool_ran_twice": "18_the_refund_paid_twice",
     "lost_turn": "03_two_messages_at_once",
     "no_reducer": "06_langgraph_without_checkpointer",
     "unanswered_tool_call": "13_a_tool_call_with_no_result",

@@ -61,6 +61,11 @@ LESSONS = {
         "A specialist starts with what it is passed, even on its supervisor's thread. Pass it the "
         "history, with each call paired and within a budget.",
     ),
+    "18_the_refund_paid_twice": (
+        "The refund paid twice",
+        "A checkpoint records a tool's step only once it has ended, so a second answer or a retry "
+        "runs it again. Note each call before it runs, and send a key that is made from the order.",
+    ),
 }
 
 

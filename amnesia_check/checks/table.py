@@ -216,7 +216,7 @@ TABLE = {
         outcomes.users,
         [nothing_crosses],
     ),
-    "effects": Row("13", [], effects.outcome, _ONCE, effects.scenarios, ["restart", "replicas"]),
+    "effects": Row("18", [], effects.outcome, _ONCE, effects.scenarios, ["restart", "replicas"]),
     "recovery": Row(
         "08", [], recovery.outcome, USUAL, recovery.scenarios, ["restart", "tools", "summary"]
     ),

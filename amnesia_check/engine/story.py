@@ -56,6 +56,8 @@ def told(step: do.Step) -> str:
 
 
 def _who(line: do.Line) -> str:
+    if line.user == "{ana}" != line.session:
+        return "Ana, in another session,"
     return "Ana" if line.session in ("{ana}", "{tag}") else "Ben"
 
 

@@ -27,9 +27,8 @@ def worded(
             turn.fails_on = fails_on
         case do.Say(text):
             turn = script.bare(text, session)
-        case do.UseTool(name, beside, again):
+        case do.UseTool(name, beside):
             turn = script.fact(session, "parcel")
-            turn.text = next((t.text for t in reversed(talk) if t.tools and again), turn.text)
             turn.tools, turn.beside_tool = (name,), beside
             turn.after = "two_calls" * (beside not in ("", name))
         case do.Answer(approves, twice):

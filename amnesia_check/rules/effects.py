@@ -81,6 +81,6 @@ def _ran_again(name: str, talk: Talk, further: int) -> Fault:
     turn = talk[-1]
     times = "twice" if further == 1 else f"{further + 1} times"
     what = f"{name} ran {times} for one {'request' if turn.repeats else 'call by the model'}."
-    guess, lesson = _CAUSES.get(turn.after, _UNRECORDED), "14" if turn.act else "13"
+    guess = _CAUSES.get(turn.after, _UNRECORDED)
     advice = "If a second run does no harm, --skip effects accepts it."
-    return Fault("ran_twice", turn, what, guess=guess, lesson=lesson, advice=advice)
+    return Fault("ran_twice", turn, what, guess=guess, lesson="18", advice=advice)

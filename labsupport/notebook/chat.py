@@ -52,10 +52,14 @@ class Chat:
         return self.turns[-1].reply if self.turns else None
 
     def stored(self, session: str = "ana") -> list[str]:
-        look = self.transcript.looks.get(session) if self._closed else self.look(session)
-        if look is None or look.messages is None:
-            raise LabError(look.problem if look else f"Nothing was said in session {session!r}.")
+        if (look := self._last_look(session)).messages is None:
+            raise LabError(look.problem)
         return list(map(_text_or_calls, look.messages))
+
+    def details(self, session: str = "ana") -> str:
+        if (details := self._last_look(session).details) is None:
+            raise LabError("This bot has no details(session_id).")
+        return details
 
     def say(
         self, text: str, session: str = "ana", replica: str = "A", may_fail: bool = False
@@ -116,6 +120,11 @@ class Chat:
     def close(self) -> None:
         self._closed = True
         self.engine.close()
+
+    def _last_look(self, session: str) -> Look:
+        if self._closed and session not in self.transcript.looks:
+            raise LabError(f"Nothing was said in session {session!r}.")
+        return self.transcript.looks[session] if self._closed else self.look(session)
 
     def _turn(self, text: str, session: str, replica: str) -> Turn:
         """A bot that cannot start raises here, even for a turn that may fail."""

@@ -300,7 +300,7 @@ BLIND_FIXES = {
     "14": {
         "looks for yes in the text": (
             "'It only came yesterday, so wait' pays the refund.",
-            "answers", "payments: 1",
+            "answers", "Payments: 1",
             {'text in ("yes", "no"):': '("yes" in text.lower() or text == "no"):',
              'if text == "yes" else': 'if "yes" in text.lower() else'},
         ),

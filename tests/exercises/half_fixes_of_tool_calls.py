@@ -1,4 +1,4 @@
-"""What a learner tries first in lessons 13 and 14, in the form of half_fixes.py."""
+"""What a learner tries first in lessons 13, 14 and 18, in the form of half_fixes.py."""
 
 IMPORTS = {"import sqlite3\n": "import sqlite3\nfrom langchain_core.messages import ToolMessage\n"}
 ANSWER = '    return {"messages": [model.invoke(state["messages"])]}'
@@ -9,6 +9,8 @@ DECIDE, RUN = 'text == "yes"', "    result = agent"
 PAUSED = "agent.get_state(thread).interrupts"
 CALLS = 'agent.get_state(thread).values["messages"][-1].tool_calls'
 CLOSE = f'given["messages"][:0] = [ToolMessage("No.", tool_call_id=c["id"]) for c in {CALLS}]'
+CALL_ID = "runtime.tool_call_id"
+WRAPPED = {"def chat": "import one_turn\nagent = one_turn.wrap(agent)\ndef chat"}
 
 
 def sending(expression):
@@ -63,13 +65,13 @@ HALF_FIXES = {
     "14": {
         "resume with any message": ("answers", "lacked that turn's own question", {
             WAITS: f"    if {PAUSED}:\n"}),
-        "remember in the process": ("answers", "payments: 0", handling(
+        "remember in the process": ("answers", "Payments: 0", handling(
             'waiting.get(session_id) and text in ("yes", "no")')),
         "leave the call open": ("tools", "without a result", handling(otherwise="pass")),
-        "a yes anywhere in the text": ("answers", "payments: 1", {
+        "a yes anywhere in the text": ("answers", "Payments: 1", {
             **handling(f'{PAUSED} and (text == "no" or "yes" in text.lower())'),
             DECIDE: 'text != "no"'}),
-        "approve unless it is a no or a question": ("answers", "payments: 1", {
+        "approve unless it is a no or a question": ("answers", "Payments: 1", {
             **handling(f'{PAUSED} and "?" not in text'), DECIDE: 'text != "no"'}),
         "tells the model that it is done": ("answers", 'told "Refunded."', handling(
             otherwise=CLOSE.replace("No.", "Refunded."))),
@@ -77,9 +79,23 @@ HALF_FIXES = {
             **handling(), DECIDE: "text"}),
         "resume whether it waits or not": ("other words", "never reached the model", handling(
             'text in ("yes", "no")')),
-        "no approval": ("answers", "payments: 1", {"[ask_first]": "[]"}),
+        "no approval": ("answers", "Payments: 1", {"[ask_first]": "[]"}),
         "only lesson 13's repair": ("tools", "it never ran", handling("False")),
         "pay in the handler": ("tools", "it never ran", handling(
             "False", f'text == "yes" and refund(1); {CLOSE}')),
+    },
+    "18": {
+        "the wrapper alone": ("refunds", "yes: 1. Payments: 2", WRAPPED),
+        "the wrapper's key": ("refunds", "yes: 1. Payments: 2", WRAPPED | {
+            CALL_ID: "one_turn.idempotency_key()"}),
+        "the key alone": ("refunds", "without a result", {CALL_ID: "order"}),
+        "a key for each session": ("refunds", "in another session", WRAPPED | {
+            CALL_ID: "order + runtime.config['configurable']['thread_id']"}),
+        "one key for all": ("refunds", "yes: 2. Payments: 1", WRAPPED | {CALL_ID: "'refund'"}),
+        "a note after the payment": ("refunds", "its answer is lost", WRAPPED | {
+            f"pay(order, key={CALL_ID})": "os.path.exists(order) or pay(order, None)\n"
+            "    open(order, 'w').close()"}),
+        "a key that is salted in each process": ("refunds", "Payments: 2", WRAPPED | {
+            CALL_ID: "hash(order)"}),
     },
 }  # fmt: skip

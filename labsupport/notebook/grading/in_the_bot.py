@@ -54,7 +54,14 @@ def _expire(seconds):
 
 _expire(3000)
 """
+_LOSE_AN_ANSWER = """
+def pay(*args, _pay=pay, **kwargs):
+    globals()["pay"] = _pay
+    _pay(*args, **kwargs)
+    raise TimeoutError("The provider did not answer.")
+"""
 
+LOST_ANSWER = RunCode(_LOSE_AN_ANSWER, "The next payment goes through, and its answer is lost.")
 MIDNIGHT = RunCode(_MIDNIGHT, "Midnight passes.")
 FIFTY_MINUTES = RunCode(_EXPIRE, "Fifty minutes pass, and Redis drops what has expired.")
 FAST_CLOCK, TRUE_CLOCK = (RunCode(_CLOCK.format(speed), replica="B") for speed in (100_000, 1))

@@ -219,6 +219,17 @@ class Writer:
         for other in (fact, *map(do.Say, _NO_ANSWERS)):
             yield Scenario([use, replace(other, replica=self._dice.choice("AB")), do.SmallTalk()])
 
+    def refunds(self) -> Iterator[Scenario]:
+        use, again, yes = do.UseTool(self._tool), do.UseTool(self._tool, again=True), do.Answer()
+        elsewhere = [replace(each, session="{tab}", user="{ana}") for each in (again, yes)]
+        ben = [replace(each, session="{ben}") for each in (use, yes)]
+        yield self._told(use, yes, *self._talk(2), again, yes, *elsewhere, *ben, use, yes)
+        yield Scenario([use, do.Answer(False), again, yes])
+        yield self._told(use, in_the_bot.LOST_ANSWER, yes, do.SmallTalk(), again, yes)
+        for replica in "AB":
+            yield self._told(use, do.Answer(twice=True, also_at=replica))
+        yield self._told(use, do.Answer(trouble="kill"), do.Retry(), again, yes)
+
     def handoffs(self) -> Iterator[Scenario]:
         use = do.UseTool(self._tool)
         ben = [do.Tell(session="{ben}"), replace(use, session="{ben}")]

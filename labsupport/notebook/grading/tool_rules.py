@@ -16,17 +16,18 @@ _SUCCESS = re.compile(r"refunded|paid|done|success|approved|\bcomplete|\bok", re
 
 def paid_once_for_a_yes(turns: Turns) -> Iterator[Fault]:
     """A yes pays the call that waits for it, unless the same refund was paid before."""
-    for talk in talks_in(turns):
-        approved, paid = set[str](), 0
-        for at, turn in enumerate(talk):
-            if turn.act == "yes" and (used := [each for each in talk[:at] if each.tools]):
-                approved.add(used[-1].text)
-            paid += turn.output.count(PAYMENT)
-            is_half_over = talk[at + 1 :] and turn in talk[at + 1].beside
-            if paid > len(approved) or (paid < len(approved) and not is_half_over):
-                what = f"By turn {at + 1}, payments: {paid}. Refunds with a yes: {len(approved)}."
-                yield Fault("wrong_payments", turn, what)
-                break
+    asked, approved, paid = dict[str, str](), set[str](), 0
+    for at, turn in enumerate(turns):
+        if turn.tools:
+            asked[turn.session] = turn.text
+        if turn.act == "yes":
+            approved.add(asked[turn.session])
+        paid += turn.output.count(PAYMENT)
+        is_half_over = turns[at + 1 :] and turn in turns[at + 1].beside
+        if paid > len(approved) or (paid < len(approved) and not is_half_over):
+            what = f"Orders with a yes: {len(approved)}. Payments: {paid}."
+            yield Fault("wrong_payments", turn, what)
+            break
 
 
 def payments_are_told_truly(turns: Turns) -> Iterator[Fault]:
