@@ -91,7 +91,7 @@ HALF_FIXES = {
         "the key alone": ("refunds", "without a result", {CALL_ID: "order"}),
         "a key for each session": ("refunds", "in another session", WRAPPED | {
             CALL_ID: "order + runtime.config['configurable']['thread_id']"}),
-        "one key for all": ("refunds", "yes: 2. Payments: 1", WRAPPED | {CALL_ID: "'refund'"}),
+        "one key for all": ("refunds", "yes: 1. Payments: 0", WRAPPED | {CALL_ID: "'refund'"}),
         "a note after the payment": ("refunds", "its answer is lost", WRAPPED | {
             f"pay(order, key={CALL_ID})": "os.path.exists(order) or pay(order, None)\n"
             "    open(order, 'w').close()"}),
