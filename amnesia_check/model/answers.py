@@ -2,17 +2,16 @@
 
 import re
 
+from amnesia_check.model.denials import NUMBER_IN_WORDS, plainly_lacks
 from amnesia_check.model.prompt import Message
 from amnesia_check.model.statements import NUMBER, RECALLED, statements
 from amnesia_check.model.words import HAN, clauses, is_not_english, is_question, keywords
 
 NOT_TOLD = "I'm sorry, you haven't told me that."
-CANNOT_MATCH = (
-    "I can see what you have said, but I only match words, and I cannot match that question to it."
-)
+CANNOT_MATCH = "I only match words, and I cannot match that question to anything in my prompt."
 _IN_CHINESE = {
     NOT_TOLD: "抱歉，你还没有告诉我。",
-    CANNOT_MATCH: "我能看到你说过的话，但我只会匹配字词，对不上这个问题。",
+    CANNOT_MATCH: "我只会匹配字词，在提示词里对不上这个问题。",
 }
 
 _VAGUE = keywords("name number")
@@ -22,14 +21,6 @@ _SYNONYMS = {
     "address": "live", "number": "id",
 }  # fmt: skip
 _SAME = {stem: keywords(word).pop() for word, of in _SYNONYMS.items() for stem in keywords(of)}
-# A number that is said to be one of these is plainly none of the others.
-_KINDS = keywords(
-    "order phone postcode age budget address item shelf model style size locker ticket card "
-    "account 订单 电话 预算"
-)
-_UNIT = re.compile(
-    r"(?i)\d{1,9} ?(%|[ap]m|st|nd|rd|th|(minute|hour|day|week|month|litre|cm|kg)s?)\b"
-)
 _GIVES_NAME = re.compile(
     r"(?i:\b(I'm|I am|call me|this is)) [A-Z]|我叫"
     r"|^(?i:((hi|hey|hello)\W+)?(i'?m|i am)) [^\W\d]+\W*$"
@@ -45,10 +36,7 @@ _TIME = re.compile(
     r"(?i)\b(\w{2,6}day|ago|last|this|just|after|before|when|morning|evening|night|noon|week\w*"
     r"|(jan|febr)uary|march|april|may|june|july|august|\w{4,6}ber|spring|summer|autumn|winter)\b"
 )
-_NUMBER_IN_WORDS = re.compile(
-    r"(?i:\b(two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w{3,5}teen|hundred|grand"
-    r"|(twen|thir|for|fif|six|seven|eigh|nine)ty|thousand)\b)|\b[A-Z]{2}[A-Z-]+\b|[二三四五六七八九十百千]"
-)
+_ONE = re.compile(r"(?i)\b(an?|one|single|couple|pair|dozen)\b")
 _NAME = re.compile(
     r"(?i:\b(name|call(ed)?|named|i'?m|i am|this is|it's|here|speaking|go by)\b)"
     rf"|\s(?!I\b|\w+day\b)[A-Z]|[{HAN}]"
@@ -60,7 +48,10 @@ _SECOND_PERSON = {
     "i am": "you are", "i was": "you were", "i'm": "you're", "im": "you're", "i": "you",
     "my": "your", "me": "you", "mine": "yours", "myself": "yourself",
 }  # fmt: skip
-_FIRST_PERSON = re.compile(rf"\b({'|'.join(_SECOND_PERSON)})\b", re.IGNORECASE)
+# Only a word that stands alone is a pronoun: "me@example.com" and "MY-4417" stay as they are.
+_FIRST_PERSON = re.compile(rf"(?<!\S)(?!ME\b)(?i:{'|'.join(_SECOND_PERSON)})(?=['’]|[,.!?]*(\s|$))")
+_TO_THE_BOT = re.compile(r"(?i)\b(you|your|yours)\b|你")
+_OPENING = re.compile(r"(?i)^(hi|hello|hey|actually|sorry|also|and|oh)(, | (?=(i|im|my|the)\b))")
 
 
 def answer(questions: list[str], latest: Message, messages: list[Message]) -> str:
@@ -69,17 +60,17 @@ def answer(questions: list[str], latest: Message, messages: list[Message]) -> st
     known, spoken = statements(earlier), [m for m in earlier if m.role == "user" and m.text]
     corrected = statements([*earlier, *said_now]) if said_now else known
     # "What are my name and my budget?" asks two things.
-    asks = [ask for question in questions[-3:] for ask in re.split(r"\band\b|和", question)[:4]]
+    asks = [
+        ask for question in questions[-3:] for ask in re.split(r"\b(?:and|or)\b|和", question)[:4]
+    ]
     # What was said in the same breath is repeated only on request: an echo outlives a window.
     found = (best_match(ask, corrected, exactly=said_now) for ask in asks)
     if facts := dict.fromkeys(filter(None, found)):
         return " ".join(map(_retell, facts))
     if _ABOUT_THE_TALK.search(asks[-1]) and _topics(asks[-1]) <= _TALK_WORDS and (spoken or known):
         return _retell((spoken or known)[0 if "first" in asks[-1].lower() else -1])
-    replies = [m for m in earlier if m.role == "assistant" and RECALLED not in m.text]
-    told = [statement for statement in corrected if statement.role != "system"]
-    lacks = not (told or spoken) or all(_plainly_lacks(ask, told, replies) for ask in asks)
-    reply = NOT_TOLD if lacks else CANNOT_MATCH
+    beside = [Message("user", part) for part in clauses(latest.text) if part != questions[-1]]
+    reply = NOT_TOLD if plainly_lacks(asks, questions[-1], [*earlier, *beside]) else CANNOT_MATCH
     return _IN_CHINESE[reply] if re.search(f"[{HAN}]", latest.text) else reply
 
 
@@ -117,7 +108,8 @@ def _topics(sentence: str) -> set[str]:
 def _may_hold(ask: str, text: str) -> bool:
     """Whether `text` has a value of the sort that is asked for."""
     if _WANTS_NUMBER.search(ask):
-        return bool(NUMBER.search(text) or _NUMBER_IN_WORDS.search(text))
+        is_one = "how many" in ask.lower() and _ONE.search(text)
+        return bool(is_one or NUMBER.search(text) or NUMBER_IN_WORDS.search(text))
     if _WANTS_TIME.search(ask):
         return bool(NUMBER.search(text) or _TIME.search(text))
     if _WANTS_NAME.search(ask):
@@ -125,34 +117,19 @@ def _may_hold(ask: str, text: str) -> bool:
     return True
 
 
-def _plainly_lacks(ask: str, known: list[Message], replies: list[Message]) -> bool:
-    """A number, a name or a time is asked for, and all that could be one is something else."""
-    wants_number, wants_time = _WANTS_NUMBER.search(ask), _WANTS_TIME.search(ask)
-    if not (wants_number or wants_time or _WANTS_NAME.search(ask)) or "your" in ask.lower():
-        return False
-    kinds = _topics(ask) & _KINDS
-    # The bot's own words may hold the number as well, where the model does not look for answers.
-    for text in (message.text for message in (known + replies if wants_number else known)):
-        its_kinds, has_one = _topics(text) & _KINDS, len(NUMBER.findall(text)) < 2
-        if wants_number:
-            is_other = has_one and kinds and its_kinds and kinds.isdisjoint(its_kinds)
-            text = "" if is_other else _UNIT.sub("", text)
-        elif wants_time and has_one and its_kinds:
-            text = NUMBER.sub("", text)
-        if _may_hold(ask, text):
-            return False
-    return True
-
-
 def _retell(fact: Message) -> str:
     text = fact.text if len(fact.text) <= 300 else f"{fact.text[:300]}…"
     if fact.role == "tool":
         return f"I looked that up earlier: {text}"
+    if fact.role == "system":
+        return f"My prompt says: “{text}”"
     if is_question(text):
         return f"You asked me: “{text}”"
+    if _TO_THE_BOT.search(text) and (_FIRST_PERSON.search(text) or "我" in text):
+        return f"You said: “{text}”"  # "I paid you" must not become "you paid you"
     if re.search(f"[{HAN}]", text):
         return f"你说过，{text.replace('我', '你')}"
-    text = re.sub(r"(?i)^(hi|hello|hey|actually|sorry|also|and|oh)\b\W*(?=\w)", "", text)
+    text = _OPENING.sub("", text)
     text = _FIRST_PERSON.sub(lambda word: _SECOND_PERSON.get(word[0].lower(), word[0]), text)
     text = re.sub(r"^(The|An?|It|Our|We|Order|Please|This|When)\b", lambda w: w[0].lower(), text)
     return f"{RECALLED}{text.rstrip('.!')}."

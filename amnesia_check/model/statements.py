@@ -26,10 +26,10 @@ _CORRECTION = re.compile(
     r"(?:(?:sorry|oops|no|actually|wait|typo|correction)\W{1,3}){0,3}"
     r"(?:i meant? |make that |(?:it|that) should be "
     r"|(?<=\W)(?:(?:it|that)(?:'s| is| was) (?=\S*\d)|(?=\d+[.!]*$)))"
-    r"(?P<new>[^\s,]+(?: [^\s,]+){0,2}?)(?:,? not (?P<old>\S+?))?[.!]*",
+    r"(?P<new>[^\s,]+?)(?:,? not (?P<old>\S+?))?[.!]*",
     re.IGNORECASE,
 )
-_LAST_VALUE = re.compile(r".*\b(?:is|am|i'm|in|at|called|named) (.+?)[.!]*", re.IGNORECASE)
+_LAST_NAME = re.compile(r"\b(?:is|am|I'm|in|at|called|named) ([A-Z]\w+)[.!]*$")
 
 
 def read(prompt: Prompt) -> list[Message]:
@@ -86,21 +86,26 @@ def _statements_in(message: Message) -> Iterator[Message]:
 
 
 def _correct(earlier: list[Message], new: str, old: str | None) -> bool:
-    """Put `new` in place of the value that it corrects, if the prompt still holds one."""
-    is_number = NUMBER.search(new)
+    """Put `new` in place of the value that it corrects, if it is plain which value that is."""
+    is_number = NUMBER.fullmatch(new)
     for target in reversed(earlier if old or is_number else earlier[-1:]):
         if old:
-            values = [old] * (old in target.text)
+            values = _whole(old).findall(target.text)
         elif is_number:
-            values = NUMBER.findall(target.text)[::-1]
+            slack = target is earlier[-1]  # a digit more or less, in what was just said
+            values = [n for n in NUMBER.findall(target.text) if abs(len(n) - len(new)) <= slack]
         else:
-            values = [match[1]] if (match := _LAST_VALUE.fullmatch(target.text[:300])) else []
+            values = _LAST_NAME.findall(target.text) * new.istitle()
+        if len(values) > 1:
+            break
         if values and target.role == "user":
-            new = is_number[0] if is_number and not old else new
-            wrong = min(values, key=lambda value: abs(len(value) - len(new)))
-            subject = keywords(target.text) - keywords(wrong)
+            # The bot may have repeated the statement, and that copy is corrected too.
             for at, each in enumerate(earlier):
-                if each is target or (wrong in each.text and subject & keywords(each.text)):
-                    earlier[at] = Message(each.role, each.text.replace(wrong, new))
+                if values[0] in each.text and keywords(each.text) == keywords(target.text):
+                    earlier[at] = Message(each.role, new.join(_whole(values[0]).split(each.text)))
             return True
     return False
+
+
+def _whole(value: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![\w-]){re.escape(value)}(?![\w-])")

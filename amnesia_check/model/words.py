@@ -4,7 +4,11 @@ import re
 
 HAN = "\u4e00-\u9fff"
 _WORD = re.compile(rf"[{HAN}]+|[^\W_{HAN}]+")
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
+# The full stop of "St. James Road" or "order no. 4417" ends no sentence.
+_SENTENCE_END = re.compile(
+    r"(?<=[.!?])(?i:(?<!\b(?:st|dr|mr|ms|nr)\.)(?<!\b(?:mrs|apt)\.)(?!(?<= no\.) \d)"
+    r"|(?= (?:i|my|the|it|wh\w+|how|can|please)\b))\s+|(?<=[。！？])|\n+"
+)
 _FILLER = frozenset(
     """a about again also am an and any are as at be been but by called can could d did do does
     earlier for from had has have he hello her hi his how i if in is it its just know ll m many me

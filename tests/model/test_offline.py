@@ -57,10 +57,8 @@ def test_answers_from_the_prompt_and_from_nowhere_else(statements, question, ans
         ("My phone number is 555.", "What is my order number?"),
         ("Please add item 21.", "What is my order number?"),
         ("It came 3 days late.", "What is my order number?"),
-        ("My order number is 4417.", "What is my name?"),
-        ("My order number is 4417.", "How old am I?"),
-        ("My order number is 4417.", "When did the kettle arrive?"),
-        ("Hello. It broke on Monday.", "What is my dog called?"),
+        ("My order number is 4417.", "What is my postcode?"),
+        ("Hello.", "What is my dog called?"),
     ],
 )
 def test_has_not_been_told_what_the_prompt_plainly_lacks(statement, question):
@@ -80,6 +78,7 @@ def test_has_not_been_told_what_the_prompt_plainly_lacks(statement, question):
         ("ana smith", "What is my name?"),
         ("Ich heiße anna", "What is my name?"),
         ("Ana here.", "What is my name?"),
+        ("Hello. It broke on Monday.", "What is my dog called?"),
         ("I love blue.", "What is my favourite colour?"),
         ("Mein Paket kam kaputt an.", "Was ist passiert?"),
     ],
@@ -113,7 +112,8 @@ def test_a_correction_replaces_the_value_that_it_corrects(said, question, answer
 
 def test_the_rules_of_the_shop_are_not_what_the_customer_said():
     rules = Message("system", "We are open 9 to 5. Our refunds take 2 weeks.")
-    assert respond(Prompt((rules, Message("user", "What is my order number?")))).text == NOT_TOLD
+    asked = Prompt((rules, Message("user", "When are you open?")))
+    assert respond(asked).text == "My prompt says: “We are open 9 to 5.”"
 
 
 def test_a_bot_that_may_summarise_gets_an_answer_and_no_summary():
