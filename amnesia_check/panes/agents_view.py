@@ -46,7 +46,8 @@ def draw(transcript: Transcript, session: str) -> Page:
             counts = [f"{_count(wrong.count(how))} {how}" for how in dict.fromkeys(wrong)]
             text.append(f"Agent {number}: {'; '.join(counts)}.")
             html.append(banner(f"✗ {escape(text[-1])}", RED))
-    if len(html) == 2:
+    states = {row.sent.state for column in columns.values() for cell in column for _, row in cell}
+    if len(html) == 2 and states.isdisjoint(("summarised", "masked")):
         text.append("Each agent was sent all that was said, once.")
         html.append(banner(f"✓ {text[-1]}", GREEN))
     return Page("\n".join(html), "\n".join(text))
@@ -73,7 +74,7 @@ def _column(transcript: Transcript, talk: list[Turn], call: ModelCall) -> list[l
     opening: list[Entry] = []
     for row in line_up(Transcript(events=events), last.session).rows:
         if row.turn and row.role in ("user", "assistant"):
-            is_there = row.sent.state not in ("missing", "trimmed", "omitted")
+            is_there = row.sent.state not in ("missing", "trimmed", "omitted", "stale")
             cells.append([("" if is_there else _GAPS[quotes(heard, row.turn.text.strip())], row)])
         elif row.sent.position and row.text != _agent(call):
             how = "doubled" * row.is_double if row.leaked_from is None else "of another session"

@@ -15,7 +15,7 @@ from amnesia_check.panes.rows import Row
 TELLING_LENGTH = 12  # a shorter text can stand inside another by chance
 
 
-def explain(rows: list[Row], talk: list[Turn], notes: dict[str, str]) -> None:
+def explain(rows: list[Row], talk: list[Turn], notes: dict[str, str], one_process: bool) -> None:
     """Give missing cells a better state. `notes` is each pane's text that nobody said as such."""
     if not any(row.cell(pane).state == "missing" for row in rows for pane in notes):
         return
@@ -38,7 +38,7 @@ def explain(rows: list[Row], talk: list[Turn], notes: dict[str, str]) -> None:
         told = [row for row in rows if row.turn and any(fact in row.turn.text for fact in lacked)]
         for cell in (cell for row in told or rows for cell in (row.stored, row.sent)):
             cell.state = "missing" if cell.state == "omitted" else cell.state
-    elif gap and _is_a_trim(gap, rows, talk):
+    elif gap and _is_a_trim(gap, rows, talk, one_process):
         for row in gap:
             is_gone = row.stored.state in ("missing", "omitted", "summarised")
             row.sent.state = "missing" if is_gone else "trimmed"
@@ -48,17 +48,20 @@ def _find_in_notes(
     rows: list[Row], talk: list[Turn], pane: str, notes: str, summary: str, summariser_read: str
 ) -> None:
     last, asked = talk[-1], set()
+    # The bot's standing instructions were there before anything could be quoted or summarised.
+    opening = " ".join(message.text for message in talk[0].messages)
+    instructions = " ".join(opening.rsplit(talk[0].text or " ", 1))
     earlier_notes = rest = _less_the_question(notes, rows, last, pane)
     for row in rows:
         cell, text = row.cell(pane), row.text.strip()
         # Replies repeat, so a short one counts only beside its question.
         may_be = row.role == "user" or row.turn in asked or len(text) > 3 * TELLING_LENGTH
         where = notes if row.turn is last else earlier_notes
-        if cell.state == "missing" and may_be and quotes(where, text):
+        by_chance = len(text) <= TELLING_LENGTH and quotes(instructions, text)
+        if cell.state == "missing" and may_be and not by_chance and quotes(where, text):
             cell.state, rest = "quoted", rest.replace(text, " ")
         asked |= {row.turn} if cell.state != "missing" else set()
-    # The bot's standing instructions were there before anything could be summarised.
-    standing = keywords(" ".join(m.text for m in talk[0].messages).replace(talk[0].text, " "))
+    standing = keywords(instructions)
     words = keywords(f"{rest} {summary}") - standing
     for row in (row for row in rows if row.cell(pane).state == "missing"):
         if words and any(_holds(words, clause, standing) for clause in clauses(row.text)):
@@ -101,8 +104,8 @@ def _asked_for_in_vain(rows: list[Row], last: Turn) -> list[str]:
     return [f.text for f in facts if f and f.text not in sent and not _holds(words, f.text, set())]
 
 
-def _is_a_trim(gap: list[Row], rows: list[Row], talk: list[Turn]) -> bool:
-    """Each turn reached the next prompt and only later made room, or old turns are searched for."""
+def _is_a_trim(gap: list[Row], rows: list[Row], talk: list[Turn], one_process: bool) -> bool:
+    """The previous turn was sent and the bot left older ones out, or old turns are searched for."""
     earlier = [row for row in rows if row.turn is not talk[-1]]
     states = {row.sent.state for row in earlier if row.role == "user"}
     if "kept" not in states and states & {"quoted", "summarised"}:
@@ -111,7 +114,10 @@ def _is_a_trim(gap: list[Row], rows: list[Row], talk: list[Turn]) -> bool:
     for row in gap:
         after = following.get(row.turn) if row.turn else None
         after = following.get(after) if after and row.turn in after.beside else after
-        if after is None or after is talk[-1] or not _was_sent(row, after):
+        if after is None or after is talk[-1]:
+            return False
+        # A turn may never have fitted. Across processes, it may never have been seen.
+        if not (one_process and row.stored.state == "kept") and not _was_sent(row, after):
             return False
     return True
 

@@ -43,6 +43,8 @@ _BROKEN_PAIR = {"unanswered": "└ ✗ no result", "uncalled": "┌ ✗ no call"
 _BUBBLE = "padding:3px 8px;border-radius:6px;white-space:pre-wrap"
 _GAP = f"{_BUBBLE};border:1px dashed"
 _SCROLL = "max-height:430px;overflow-y:auto;display:flex;flex-direction:column-reverse"
+# Without a z-index, a faded bubble is painted over the heading.
+_STICKY = ";position:sticky;top:0;z-index:1;background:var(--jp-layout-color1,Canvas)"
 _COLUMNS = "display:grid;grid-template-columns:repeat(auto-fit,minmax(min(420px,100%),1fr))"
 
 
@@ -76,8 +78,7 @@ def _session(transcript: Transcript, session: str, scroll: bool) -> Page:
         "What is stored" + f" (asking replica {panes.look.replica})" * replicated,
         f"✗ What the model refused{size}" if is_refused else f"What the model saw last{size}",
     ]
-    stick = ";position:sticky;top:0;background:var(--jp-layout-color1)" * scroll
-    head = "".join(f'<th style="{CELL}{stick}">{escape(text)}</th>' for text in headings)
+    head = "".join(f'<th style="{CELL}{_STICKY * scroll}">{escape(text)}</th>' for text in headings)
     body = "\n".join(_row(row, panes, replicated) for row in rows)
     table = (
         f'<table style="{TABLE};width:100%;table-layout:fixed">\n'

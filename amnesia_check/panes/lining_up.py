@@ -29,6 +29,13 @@ def _has_something_to_show(row: Row) -> bool:
     return asked is None or row.text not in ("", asked) or not states <= {"paused"}
 
 
+def _had_one_process(transcript: Transcript, talk: list[Turn]) -> bool:
+    """One process took the turns, one at a time, so no restart or race can explain a gap."""
+    if any(isinstance(event, Note) and event.is_restart for event in transcript.events):
+        return False
+    return all(turn.replica == talk[0].replica and not turn.beside for turn in talk)
+
+
 class _LineUp:
     def __init__(self, transcript: Transcript, session: str) -> None:
         self.session = session
@@ -38,7 +45,8 @@ class _LineUp:
         self.row_of: dict[Said, Row] = {}
         self.extras: dict[Row | None, list[Row]] = defaultdict(list)  # under the row before them
         self.pairs = Pairs()
-        self.answered, self.panes.waiting = pauses.follow(talk)
+        met, self.panes.waiting = pauses.follow(talk)
+        self.answered, self.panes.unapproved = pauses.resumed(met), pauses.without_a_yes(met)
         self.panes.has_resumed = self.panes.last in self.answered
         rows = [row for event in transcript.events for row in self._rows(event)]
         self.foreign = self._foreign_texts()
@@ -52,7 +60,7 @@ class _LineUp:
         if self.panes.look.messages is not None:
             notes["stored"] = self._fill("stored", self.panes.look.messages, self.said)
         pauses.explain(spoken, self.answered)
-        by_design.explain(spoken, talk, notes)
+        by_design.explain(spoken, talk, notes, _had_one_process(transcript, talk))
         self._move_results_past_pauses(rows)
         if last:
             self.pairs.explain(last, self.panes.waiting)

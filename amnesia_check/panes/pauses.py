@@ -1,28 +1,47 @@
 """A pause, its answer and a stopped reply are said, and need not become messages."""
 
+import re
+
 from amnesia_check.engine.transcript import Turn
-from amnesia_check.model.words import is_question
 from amnesia_check.panes.rows import Row
 
-# A bare answer has at most this many words. A longer one says something that the model should have
-# been told.
-MOST_WORDS = 4
+# Any other answer may say something that the model should have been told, however short it is.
+_YES = re.compile(r"(?i)(y|yes|yeah|yep|ok|okay|true|approved?)(,? (please|thanks))?[.!]*")
+_NO = re.compile(r"(?i)(n|no|nope|false|reject|decline)(,? (thanks|thank you))?[.!]*")
 
 
 def follow(talk: list[Turn]) -> tuple[dict[Turn, Turn], Turn | None]:
-    """Each turn that answered a pause, with the turn that had paused; and one that still waits."""
-    answered: dict[Turn, Turn] = {}
+    """Each turn that met a pause, with the turn that had paused; and one that still waits."""
+    met: dict[Turn, Turn] = {}
     waiting = None
     for turn in talk:
         if turn.has_checkpointer is None and not turn.calls:
             continue  # no graph ran
-        if waiting and _goes_on_with(waiting, turn):
-            answered[turn] = waiting
+        if waiting:
+            met[turn] = waiting
         if turn.paused is None:
             waiting = None
         elif turn.calls or not waiting:  # else the same calls wait on a further question
             waiting = turn
-    return answered, waiting
+    return met, waiting
+
+
+def resumed(met: dict[Turn, Turn]) -> dict[Turn, Turn]:
+    """Those of the turns that went on with the paused run, and began no new one."""
+    return {turn: paused for turn, paused in met.items() if _goes_on_with(paused, turn)}
+
+
+def without_a_yes(met: dict[Turn, Turn]) -> list[tuple[Turn, list[str]]]:
+    """Each turn that met a pause with anything but a yes, and what the waiting calls then gave.
+
+    A transcript does not show whether a tool paid or declined, so the reader gets its result.
+    """
+    found = []
+    for turn, paused in met.items():
+        if not _YES.fullmatch(turn.text.strip()):
+            waited = {call.id for each in paused.calls[-1:] for call in each.reply.tool_calls}
+            found.append((turn, [m.text for m in turn.messages if m.tool_call_id in waited]))
+    return found
 
 
 def _goes_on_with(paused: Turn, turn: Turn) -> bool:
@@ -34,7 +53,7 @@ def _goes_on_with(paused: Turn, turn: Turn) -> bool:
 def is_bare_answer(turn: Turn | None, answered: dict[Turn, Turn]) -> bool:
     if turn is None or turn not in answered:
         return False
-    return len(turn.text.split()) <= MOST_WORDS and not is_question(turn.text)
+    return any(words.fullmatch(turn.text.strip()) for words in (_YES, _NO))
 
 
 def explain(rows: list[Row], answered: dict[Turn, Turn]) -> None:

@@ -60,4 +60,6 @@ class Panes:
     malformed: list[str] = field(default_factory=list)  # what the prompt holds
     leaked_aside: str | None = None  # the session whose text another call of the turn held
     waiting: Turn | None = None  # a turn whose pause has had no answer
+    # A turn that met a pause with no yes, and the results that the waiting calls then had.
+    unapproved: list[tuple[Turn, list[str]]] = field(default_factory=list)
     has_resumed: bool = False  # the last turn answered a pause

@@ -13,7 +13,9 @@ from amnesia_check.panes.coverage import read_for, take_summaries
 MOST_TILES, MOST_SUMMARIES = 12, 4
 _SLICE = 100  # characters: a long turn may be cut, or be read in several pieces
 _COLOURS = {"sent": GREEN, "summarised": BLUE, "read": BLUE, "passed on": BLUE, "kept": GREY}
-_TILE = "min-width:0;padding:3px 4px;margin:1px;border-radius:6px;font-size:11px"
+# A tile is never narrower than its longest word. In a narrow window the strip takes more lines.
+_PLACE = "display:inline-block;vertical-align:top;min-width:88px"
+_TILE = "padding:3px 4px;margin:1px;border-radius:6px;font-size:11px"
 _ONE_LINE = "overflow:hidden;text-overflow:ellipsis;white-space:nowrap"
 
 
@@ -110,10 +112,10 @@ def _strip(label: str, marks: list[str], talk: list[Turn], with_text: bool) -> s
         look = f"border:1px {line} rgb({colour});background-color:rgba({colour},0.22)"
         said = escape(talk[first - 1].text[:80])
         words = f'<div style="{_ONE_LINE}" title="{said}">{said}</div>' * with_text
+        share = (last - first + 1) * 1000 // len(talk) / 10
         tiles.append(
-            f'<div style="grid-column:span {last - first + 1};{_TILE};{look}">'
-            f"{_name(first, last)}<br><b>{'✗ ' * (colour == RED)}{mark}</b>{words}</div>"
+            f'<div style="{_PLACE};width:{share}%"><div style="{_TILE};{look}">'
+            f"{_name(first, last)}<br><b>{'✗ ' * (colour == RED)}{mark}</b>{words}</div></div>"
         )
-    grid = f"display:grid;grid-template-columns:repeat({len(talk)},minmax(0,1fr))"
     heading = f'<div style="margin-top:6px;font-size:13px"><b>{label}</b></div>'
-    return f'{heading}<div style="{grid}">{"".join(tiles)}</div>'
+    return f"{heading}<div>{''.join(tiles)}</div>"

@@ -1,7 +1,9 @@
 """The one line under the panes."""
 
+from collections import Counter
 from typing import Literal
 
+from amnesia_check.markup import clip
 from amnesia_check.panes.rows import Panes, Row
 
 Mood = Literal["well", "by design", "fault"]
@@ -24,8 +26,9 @@ _NOUNS = {"assistant": ("reply", "replies"), "result": ("tool result", "tool res
 def verdict(panes: Panes) -> tuple[Mood, str]:
     if panes.last is None:
         return "well", "Nothing has been said yet."
+    unapproved = _unapproved(panes)
     if faults := _faults(panes):
-        return "fault", " ".join(faults)
+        return "fault", " ".join(faults + unapproved)
     if any(row.turn and not row.turn.is_over for row in panes.rows):
         return "by design", "A turn is still under way."
     notes = [
@@ -35,13 +38,42 @@ def verdict(panes: Panes) -> tuple[Mood, str]:
     ]
     if panes.waiting:
         notes.insert(0, "Paused: the run waits for an answer.")
-    if notes:
-        return "by design", " ".join(notes)
+    if notes or unapproved:
+        return "by design", " ".join(notes + unapproved)
     if any(row.sent.state == "missing" for row in panes.rows):
         return "by design", "Only a turn that failed is missing from the prompt."
+    if unheard := _unheard(panes):
+        return "by design", (
+            "The last prompt holds all that was said, "
+            f"but another model call of this turn lacks {_count(unheard)}."
+        )
     if any("resumed" in (row.stored.state, row.sent.state) for row in panes.rows):
         return "well", "Nothing is lost: the answer resumed the paused run."
     return "well", "Nothing is lost: the prompt holds all that was said."
+
+
+def _unapproved(panes: Panes) -> list[str]:
+    lines = []
+    for turn, results in panes.unapproved[-3:]:
+        lines.append(f"The answer “{clip(turn.text, 60)}” is no plain yes.")
+        lines += [f"The call that waited then gave: “{clip(text, 120)}”" for text in results[:3]]
+    return lines
+
+
+def _unheard(panes: Panes) -> list[Row]:
+    """What the last prompt holds, and the prompt of another agent in that turn does not."""
+    last = panes.last
+    if not (last and last.prompt and last.calls[1:]):
+        return []
+    whole, seen, unheard = last.prompt.text, Counter[str](), []
+    others = [call.prompt.text for call in last.calls if call is not last.answer]
+    for row in panes.rows:
+        if row.turn and row.sent.state == "kept":
+            text = row.text.strip()
+            seen[text] += 1  # replies repeat, and each copy counts
+            if any(other.count(text) < min(seen[text], whole.count(text)) for other in others):
+                unheard.append(row)
+    return unheard
 
 
 def _faults(panes: Panes) -> list[str]:

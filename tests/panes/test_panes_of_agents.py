@@ -136,6 +136,7 @@ def test_the_buttons_pause_resume_and_stop_a_real_agent(make_bot, tmp_path):
         assert "✗" not in panel.panes.value
         panel.controls["HANDLER"].value = "resumes with any text"
         assert panel.chat.turns[5].stopped
-        assert line(panel.chat.transcript) == ("fault", "Lost between said and stored: 1 message.")
+        mood, words = line(panel.chat.transcript)
+        assert mood == "fault" and words.startswith("Lost between said and stored: 1 message.")
     finally:
         panel.stop()

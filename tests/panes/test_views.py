@@ -101,7 +101,7 @@ def test_the_same_words_twice_are_sent_once_and_a_refused_prompt_is_not_green():
 def test_a_long_conversation_has_a_tile_for_each_run():
     talk = [turn(f"Line number {number}.") for number in range(200)]
 
-    assert drawn("summary", *talk).html.count("grid-column") == 2
+    assert drawn("summary", *talk).html.count("inline-block") == 2
 
 
 @pytest.mark.parametrize("view", VIEWS)
