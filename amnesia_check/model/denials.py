@@ -11,8 +11,8 @@ from amnesia_check.model.statements import NUMBER
 from amnesia_check.model.words import is_question, keywords, sentences
 
 NUMBER_IN_WORDS = re.compile(
-    r"(?i:\b(zero|two|three|fou?r(ty)?|five|six|seven|eight|nine|ten|eleven|twelve|\w{3,5}teen"
-    r"|(twen|thir|fif|six|seven|eigh|nine)ty|hundred|thousand|grand|one\W+(one|oh))\b)"
+    r"(?i:\b(zero|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w{3,5}teen"
+    r"|(twen|thir|fou?r|fif|six|seven|eigh|nine)ty|hundred|thousand|grand|one\W+(one|oh))\b)"
     r"|\b[A-Z]{2}[A-Z-]+\b|[零二三四五六七八九十百千]"
 )
 _WANTS_CODE = re.compile(

@@ -116,8 +116,10 @@ def _is_a_trim(gap: list[Row], rows: list[Row], talk: list[Turn], one_process: b
         after = following.get(after) if after and row.turn in after.beside else after
         if after is None or after is talk[-1]:
             return False
-        # A turn may never have fitted. Across processes, it may never have been seen.
-        if not (one_process and row.stored.state == "kept") and not _was_sent(row, after):
+        # A turn may never have fitted the budget. That does not explain one that another agent got.
+        went_aside = any(quotes(call.prompt.text, row.text.strip()) for call in after.calls)
+        was_too_big = one_process and row.stored.state == "kept" and not went_aside
+        if not (was_too_big or _was_sent(row, after)):
             return False
     return True
 

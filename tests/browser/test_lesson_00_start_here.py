@@ -14,6 +14,7 @@ def test_free_chat_is_played_again_under_each_strategy(open_lesson):
 
     inspector.choose("MEMORY", "window")
     inspector.expect("Lost between the store and the prompt: 2 messages.")
+    inspector.expect("I cannot match that question to anything in my prompt.")
     inspector.choose("MEMORY", "summary")
     inspector.expect("The customer said: My dog is called Rex.")
 

@@ -17,6 +17,10 @@ def test_an_approval_is_approved_declined_ignored_and_a_reply_stopped(open_lesso
     inspector.press("Decline")
     inspector.expect("Order 4417 is not refunded.")
     inspector.expect_no("Paid back")
+    inspector.choose("HANDLER", "resumes with any text")
+    inspector.expect("no plain yes. The call that waited then gave: “Order 4417 is refunded.”")
+    inspector.choose("HANDLER", "reads the answer")
+    inspector.expect("The call that waited then gave: “Order 4417 is not refunded.”")
 
     inspector.press("Play the script")
     inspector.expect("Paused: the run waits")

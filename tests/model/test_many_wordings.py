@@ -125,6 +125,7 @@ def test_what_a_reply_retells_stands_in_its_prompt(seed):
 def test_a_missing_order_number_is_still_denied(form):
     rng = random.Random(0)
     others = [*ASIDES, "My postcode is 1200.", "I'm Ben.", "What is my order number?"]
+    others += ["Log for the kettle: Parcel scanned at the depot.", "It is for my mother."]
     for _ in range(50):
         said = rng.sample(others, rng.randint(0, 4))
         assert reply_to(form(said, "What is my order number?")) == NOT_TOLD, said

@@ -125,3 +125,11 @@ def test_no_green_line_stands_under_an_agent_that_was_not_told(lesson_bot):
     page = drawing.conversation(chat.transcript, ["ana"], view="agents")
     assert "never heard." in page.text and GREEN not in page.html
     assert page.text.endswith("but another model call of this turn lacks 3 messages.")
+
+
+def test_a_turn_that_only_the_supervisor_got_is_no_trim(lesson_bot):
+    settings = {"SENDS": "the newest message", "CHECKPOINTER": True}
+    with lesson_bot("16", "switchable").run(show=False, **settings) as chat:
+        for text in ("The box is wet.", "Can I return it?", "Is a return free?"):
+            chat.say(text)
+    assert line(chat.transcript) == ("fault", "Lost between the store and the prompt: 2 messages.")
