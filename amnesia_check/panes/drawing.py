@@ -45,6 +45,11 @@ _GAP = f"{_BUBBLE};border:1px dashed"
 _SCROLL = "max-height:430px;overflow-y:auto;display:flex;flex-direction:column-reverse"
 # Without a z-index, a faded bubble is painted over the heading.
 _STICKY = ";position:sticky;top:0;z-index:1;background:var(--jp-layout-color1,Canvas)"
+NARROW = 30  # characters: details with no longer line stand beside the panes, if there is room
+_SIDE_BY_SIDE = (
+    '<div style="display:flex;flex-wrap:wrap;gap:0 12px"><div style="flex:1 1 480px;min-width:0">'
+    "{}</div>{}</div>"
+)
 _COLUMNS = "display:grid;grid-template-columns:repeat(auto-fit,minmax(min(420px,100%),1fr))"
 
 
@@ -85,12 +90,12 @@ def _session(transcript: Transcript, session: str, scroll: bool) -> Page:
         f"<thead><tr>{head}</tr></thead>\n<tbody>\n{body}\n</tbody></table>"
     )
     notes = _notes(panes, [turn for turn in turns[-50:] if turn.session == session])
-    html = [
-        f'<div style="margin:8px 0 2px"><b>{escape(title)}</b></div>',
-        f'<div tabindex="0" style="{_SCROLL}"><div>{table}</div></div>' if scroll else table,
-        banner(f"{sign} {escape(line)}", colour),
-        *(folded(name, pre(clip(text, 20_000)), is_open) for name, text, is_open in notes),
-    ]
+    table = f'<div tabindex="0" style="{_SCROLL}"><div>{table}</div></div>' if scroll else table
+    below = [folded(name, pre(clip(text, 20_000)), is_open) for name, text, is_open in notes]
+    if notes and notes[0][0] == "Details" and max(map(len, notes[0][1].split("\n"))) <= NARROW:
+        table = _SIDE_BY_SIDE.format(table, below.pop(0))
+    heading = f'<div style="margin:8px 0 2px"><b>{escape(title)}</b></div>'
+    html = [heading, table, banner(f"{sign} {escape(line)}", colour), *below]
     text = [title, *map(_plain, rows), line, *(clip(text, 2000) for _, text, on in notes if on)]
     return Page("\n".join(html), "\n".join(text))
 
