@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from html import escape
 
+from amnesia_check.run_secrets import hidden
+
 RED, GREEN, BLUE, GREY = "220,60,50", "40,160,80", "50,130,230", "128,128,128"
 CELL = "text-align:left;vertical-align:top;padding:3px 6px;max-width:none"
 TABLE = "border-collapse:collapse;margin:0;font-size:13px;line-height:1.35;color:inherit"
@@ -22,14 +24,14 @@ class Page:
         return as_text(self.html)
 
     def __repr__(self) -> str:
-        return self.text
+        return hidden(self.text)
 
 
 def as_text(html: str) -> str:
     # Without these classes, MathJax would typeset whatever stands between two prices.
     return (
         '<div class="mathjax_ignore tex2jax_ignore" '
-        f'style="line-height:1.4;overflow-wrap:anywhere">\n{html}\n</div>'
+        f'style="line-height:1.4;overflow-wrap:anywhere">\n{hidden(html)}\n</div>'
     )
 
 

@@ -44,3 +44,8 @@ def real_redis(redis_server):
 @pytest.fixture
 def real_postgres(postgres_server):
     return postgres_server.new_url()
+
+
+def logged_in(url, user, password="word"):
+    """The URL with this login in place of its own."""
+    return f"{url.partition('//')[0]}//{user}:{password}@{url.rpartition('@')[2]}"

@@ -19,6 +19,7 @@ from amnesia_check.bots.descendants import Descendants
 from amnesia_check.bots.worker.serve import END_OF_OUTPUT
 from amnesia_check.environment import offline_environment
 from amnesia_check.errors import LabError
+from amnesia_check.run_secrets import hidden, hidden_bytes, secrets_in
 
 BOOT = Path(__file__).parent / "worker" / "boot.py"
 KEPT_OUTPUT_BYTES = 20_000
@@ -59,6 +60,7 @@ class BotProcess:
         self._calls: dict[int, Call] = {}
         self._sending = threading.Lock()
         self._death: str | None = None
+        self._secrets: list[str] = []  # the user's own, which an error or a log may quote
         self._output = b""
         self._output_marks = 0
         self._output_arrived = threading.Condition()
@@ -95,6 +97,7 @@ class BotProcess:
         The folders of `project` are searched before the libraries, and those of `path` after.
         With an empty `name` the worker finds the bot. `options` are those of worker/finding.py.
         """
+        self._secrets = secrets_in(environment)
         source = str(file.absolute() if isinstance(file, Path) else file)
         settings = str(cwd), dict(environment), list(map(str, path)), name, allowed
         call = self.send("load", source, *settings, list(map(str, project)), dict(options or {}))
@@ -131,7 +134,7 @@ class BotProcess:
         """The end of what the bot has printed or logged since the last time."""
         with self._output_arrived:
             output, self._output = self._output, b""
-        return output.decode("utf-8", "replace").replace("\r\n", "\n")
+        return hidden(output.decode("utf-8", "replace").replace("\r\n", "\n"), self._secrets)
 
     def kill(self) -> None:
         """Kill the process and all that it started, giving it no chance to save anything."""
@@ -160,7 +163,7 @@ class BotProcess:
                     break  # killed in mid-answer
                 if not line.startswith((b'{"id"', b'{"refused"', b'{"pid"', b'{"event"')):
                     continue  # printed while the interpreter started, before the worker ran
-                message = json.loads(line)
+                message = json.loads(hidden_bytes(line))
                 if "pid" in message:
                     # A Windows venv's python.exe is a launcher, and the worker is its child.
                     self.pid = message["pid"]
@@ -180,7 +183,7 @@ class BotProcess:
                 self._await_output(answers)
                 answer = self._calls.pop(message["id"]).answer
                 if "error" in message:
-                    answer.set_exception(BotRaised(message["error"]))
+                    answer.set_exception(BotRaised(hidden(message["error"], self._secrets)))
                 else:
                     answer.set_result(message["value"])
         code = self._process.wait()
@@ -201,7 +204,7 @@ class BotProcess:
         with stream:
             while chunk := stream.read1(1 << 20):
                 with self._output_arrived:
-                    output = self._output + chunk
+                    output = hidden_bytes(self._output + chunk)  # before a cut hides its start
                     self._output_marks += output.count(END_OF_OUTPUT)
                     self._output = output.replace(END_OF_OUTPUT, b"")[-KEPT_OUTPUT_BYTES:]
                     self._output_arrived.notify_all()

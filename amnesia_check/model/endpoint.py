@@ -1,5 +1,6 @@
 """The HTTP server: it records every prompt, and can hold a reply to force a race."""
 
+import hmac
 import json
 import socketserver
 import sys
@@ -18,7 +19,13 @@ from amnesia_check.model.kept_history import KeptHistory
 from amnesia_check.model.prompt import Message, ModelError, Prompt, Reply
 from amnesia_check.model.wire import format_of
 from amnesia_check.model.wire.common import KEPT, MIDWAY, Framing, Json, Route
+from amnesia_check.run_secrets import hidden_bytes, new_secret
 from amnesia_check.serving import serve_in_background
+
+_NO_SECRET = (
+    "The lab's model needs the secret that is in its address. Use the whole address that the "
+    "environment gives, such as OPENAI_BASE_URL, with its path."
+)
 
 
 @dataclass
@@ -42,7 +49,11 @@ class Hold:
 
 
 class Endpoint:
-    """Serves `respond` on a free loopback port until it is closed."""
+    """Serves `respond` on a free loopback port until it is closed.
+
+    Every user of the machine can reach that port, so `url` holds a secret. It is in the path,
+    since not every provider's client sends a key.
+    """
 
     def __init__(self, respond: Callable[[Prompt], Reply] = offline.respond) -> None:
         self.prompts: list[Prompt] = []
@@ -54,8 +65,8 @@ class Endpoint:
         self._call_ids = CallIds()
         self._lock = threading.Lock()
         server = _Server(("127.0.0.1", 0), _Handler)
-        server.endpoint = self
-        self.url = f"http://127.0.0.1:{server.server_address[1]}/v1"
+        server.endpoint, server.secret = self, new_secret()
+        self.url = f"http://127.0.0.1:{server.server_address[1]}/{server.secret}/v1"
         self._stop = serve_in_background(server)
 
     def hold(self, text: str, skip: int = 0, midway: bool = False) -> Hold:
@@ -120,6 +131,7 @@ class Endpoint:
 
 class _Server(socketserver.ThreadingTCPServer):
     endpoint: Endpoint
+    secret: str
     request_queue_size = 1024
 
     def handle_error(self, request: Any, client_address: Any) -> None:
@@ -135,11 +147,16 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         path, _, query = self.path.partition("?")
-        form = format_of(path := unquote(path))
+        secret, _, rest = unquote(path).removeprefix("/").partition("/")
+        form = format_of(path := f"/{rest}")
         try:
+            # A tool's error may quote an address. A prompt is shown, and may go to a real model.
+            body = hidden_bytes(self._read_body())
+            if not hmac.compare_digest(secret.encode(), self.server.secret.encode()):
+                raise ModelError(401, _NO_SECRET)
             if kept := KEPT.fullmatch(path):
-                return self._manage(self._read_body(), kept[1].split("/"), dict(parse_qsl(query)))
-            self._answer(self._read_body(), *form.find(path))
+                return self._manage(body, kept[1].split("/"), dict(parse_qsl(query)))
+            self._answer(body, *form.find(path))
         except ModelError as error:
             self._send(form.status(error), form.error(error))
 

@@ -7,7 +7,9 @@ from contextlib import suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 from typing import Any
 
+from amnesia_check.run_secrets import new_secret
 from amnesia_check.serving import serve_in_background
+from amnesia_check.stores.login import await_login
 
 
 class _PatientWriter:
@@ -38,15 +40,17 @@ class _Door(ThreadingTCPServer):
     def __init__(self) -> None:
         self._opening = threading.Lock()
         self._fake: Any = None
+        self.password = new_secret()
         super().__init__(("127.0.0.1", 0), BaseRequestHandler)
 
     def finish_request(self, request: Any, client_address: Any) -> None:
         with self._opening:
-            fake = self._fake = self._fake or _fake_server()
-        fake.finish_request(request, client_address)
+            fake = self._fake = self._fake or _fake_server(self.password)
+        with suppress(OSError):  # the client has left
+            fake.finish_request(request, client_address)
 
 
-def _fake_server() -> Any:
+def _fake_server(password: str) -> Any:
     from fakeredis import TcpFakeServer
 
     server = TcpFakeServer(("127.0.0.1", 0), bind_and_activate=False)
@@ -58,12 +62,16 @@ def _fake_server() -> Any:
         disable_nagle_algorithm = True  # else a pipeline waits 40 ms for its second reply
 
         def setup(self) -> None:
+            # fakeredis can hold a password, but it also serves a client that gives none.
+            greeting = await_login(self.request, password)
             super().setup()
             self.writer.writer = _PatientWriter(self.connection)
             # fakeredis answers a bare HELLO by going back to RESP2, and the client then hangs.
             fake = self.current_client.get_socket()
             hello = fake.hello
             fake.hello = lambda *given: hello(*given or [b"%d" % self.protocol_version])
+            if greeting:
+                self.current_client.send_command(*greeting)
 
     server.RequestHandlerClass = Handler
     return server
@@ -72,5 +80,5 @@ def _fake_server() -> Any:
 class EmbeddedRedis:
     def __init__(self) -> None:
         door = _Door()
-        self.url = f"redis://127.0.0.1:{door.server_address[1]}/0"
+        self.url = f"redis://:{door.password}@127.0.0.1:{door.server_address[1]}/0"
         self.close = serve_in_background(door)

@@ -1,7 +1,7 @@
 """Runs one server for as long as this process's standard input is open.
 
 A line on it is a signal for the server. Its end means that the parent is gone, perhaps killed,
-so the server is killed and its folder removed. It runs as a script, on the standard library.
+so the server is killed and the scratch folder removed. It runs as a script, on the standard library.
 """
 
 import json
@@ -12,7 +12,7 @@ import sys
 import threading
 
 
-def keep(command: list[str], folder: str, crash_signal: int, account: dict) -> None:
+def keep(command: list[str], folder: str, scratch: str, crash_signal: int, account: dict) -> None:
     server = subprocess.Popen(command, stdin=subprocess.DEVNULL, cwd=folder, **account)
     orphaned = threading.Event()
 
@@ -25,7 +25,7 @@ def keep(command: list[str], folder: str, crash_signal: int, account: dict) -> N
     threading.Thread(target=listen, daemon=True).start()
     server.wait()
     if orphaned.is_set():
-        shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 if __name__ == "__main__":

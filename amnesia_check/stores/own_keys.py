@@ -11,7 +11,9 @@ from typing import Any
 
 import redis
 
+from amnesia_check.run_secrets import new_secret
 from amnesia_check.serving import serve_in_background
+from amnesia_check.stores.login import await_login
 
 KEYLESS = set(b"PING ECHO HELLO INFO TIME MULTI EXEC DISCARD UNWATCH".split())
 SUBCOMMANDS = {(b"SCRIPT", b"LOAD"), (b"SCRIPT", b"EXISTS"), (b"CLIENT", b"SETINFO")}
@@ -25,30 +27,36 @@ class OwnKeys:
         )
         self._commands = self._client.command()
         self._prefix = f"amnesia_lab_{secrets.token_hex(6)}:".encode()
-        relay = self._relay
+        relay, password = self._relay, new_secret()
 
         class Handler(socketserver.StreamRequestHandler):
             disable_nagle_algorithm = True
 
             def handle(self) -> None:
                 with suppress(OSError, ValueError, redis.RedisError):  # either side has left
-                    relay(self.rfile, self.wfile)
+                    relay(await_login(self.request, password), self.rfile, self.wfile)
 
         server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
         server.socket.listen(128)
-        self.url = f"redis://127.0.0.1:{server.server_address[1]}/0"
+        self.url = f"redis://:{password}@127.0.0.1:{server.server_address[1]}/0"
         self._stop = serve_in_background(server)
 
-    def _relay(self, requests: Any, answers: Any) -> None:
+    def _relay(self, greeting: list[bytes], requests: Any, answers: Any) -> None:
         pool = self._client.connection_pool
         upstream = pool.connection_class(**pool.connection_kwargs)
         upstream.connect()  # with the user's TLS, password and database
         with closing(upstream._sock) as link, link.makefile("rb") as replies:
-            while header := requests.readline():
-                sizes = (int(requests.readline()[1:]) for _ in range(int(header[1:])))
-                if command := self._confine([requests.read(size + 2)[:-2] for size in sizes]):
+
+            def pass_on(words: list[bytes]) -> None:
+                if command := self._confine(words):
                     upstream.send_packed_command(upstream.pack_command(*command), False)
                 answers.write(self._read_reply(replies) if command else REFUSAL)
+
+            if greeting:
+                pass_on(greeting)
+            while header := requests.readline():
+                sizes = (int(requests.readline()[1:]) for _ in range(int(header[1:])))
+                pass_on([requests.read(size + 2)[:-2] for size in sizes])
 
     def _confine(self, command: list[bytes]) -> list[bytes] | None:
         name, *rest = (word.upper() for word in command[:2])

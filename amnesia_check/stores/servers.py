@@ -3,19 +3,19 @@
 import itertools
 import json
 import os
-import secrets
 import shutil
 import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
 from amnesia_check.errors import LabError
+from amnesia_check.run_secrets import new_secret
+from amnesia_check.scratch_folder import scratch_folder
 
 KEEPER = Path(__file__).with_name("keeper.py")
 START_TIMEOUT = 120.0
@@ -45,7 +45,14 @@ class Server:
                 f"Cannot start a real server: {self.program} is not on the PATH. "
                 f"Install {self.package} with conda or apt."
             )
-        self._folder = Path(tempfile.mkdtemp(prefix="amnesia-lab-server-"))
+        # Without one, any account on this machine could read the data, and write files as this
+        # one. It reaches the server in a file, since every account can read a command line.
+        self._password = new_secret()
+        self._cleanup = ExitStack()
+        self._scratch = self._cleanup.enter_context(scratch_folder())
+        # The server may get this folder for its own. The one round it stays ours to clear.
+        self._folder = self._scratch / "server"
+        self._folder.mkdir(mode=0o700)
         self._keeper: subprocess.Popen[bytes] | None = None
         self._account: dict[str, Any] = {}
         self._numbers = itertools.count(1)
@@ -67,6 +74,7 @@ class Server:
 
             nobody = pwd.getpwnam("nobody")
             self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            self._scratch.chmod(0o711)
             for path in (self._folder, *self._folder.iterdir()):
                 os.chown(path, nobody.pw_uid, nobody.pw_gid)
 
@@ -85,7 +93,8 @@ class Server:
         if self._keeper:
             return
         log = self._folder / "server.log"
-        job = [*self._command, str(self.port)], str(self._folder), self.crash_signal, self._account
+        folders = str(self._folder), str(self._scratch)
+        job = [*self._command, str(self.port)], *folders, self.crash_signal, self._account
         with log.open("wb") as output:
             self._keeper = subprocess.Popen(
                 [sys.executable, "-I", "-S", str(KEEPER), json.dumps(job)],
@@ -123,7 +132,7 @@ class Server:
 
     def close(self) -> None:
         self.kill()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._cleanup.close()
 
     def __enter__(self) -> Self:
         return self
@@ -140,15 +149,19 @@ class RedisServer(Server):
     def __init__(self, append_only: bool = False) -> None:
         self._append_only = "yes" if append_only else "no"
         super().__init__()
-        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.url = self._url_of(0)
 
     def _prepare(self, program: Path) -> list[str]:
+        (self._folder / "login.conf").write_text(f"requirepass {self._password}\n", "ascii")
         options = f"--bind 127.0.0.1 --databases 4096 --appendonly {self._append_only} --port"
-        return [str(program), *options.split()]
+        return [str(program), "--include", "login.conf", *options.split()]
 
     def new_url(self) -> str:
         """An empty database on this server."""
-        return f"redis://127.0.0.1:{self.port}/{next(self._numbers)}"
+        return self._url_of(next(self._numbers))
+
+    def _url_of(self, database: int) -> str:
+        return f"redis://:{self._password}@127.0.0.1:{self.port}/{database}"
 
 
 class PostgresServer(Server):
@@ -158,8 +171,6 @@ class PostgresServer(Server):
     crash_signal = getattr(signal, "SIGQUIT", signal.SIGTERM)
 
     def __init__(self) -> None:
-        # Without one, any account on this machine could run programs as this one.
-        self._password = secrets.token_hex(16)
         super().__init__()
         self.url = f"postgresql://lab:{self._password}@127.0.0.1:{self.port}/postgres"
 

@@ -20,6 +20,7 @@ from amnesia_check.errors import LabError
 from amnesia_check.model import Endpoint, Prompt, Reply
 from amnesia_check.model.forwarding import chosen_model
 from amnesia_check.model.refusals import Rules
+from amnesia_check.scratch_folder import scratch_folder
 from amnesia_check.stores import Stores
 from labsupport.notebook import cell_advice, old_results
 from labsupport.notebook.bot import Bot
@@ -32,8 +33,7 @@ class _Kernel:
     def __init__(self) -> None:
         cleanup = ExitStack()
         atexit.register(cleanup.close)
-        scratch = tempfile.TemporaryDirectory(prefix="amnesia-lab-", ignore_cleanup_errors=True)
-        self.folder = Path(cleanup.enter_context(scratch)).resolve()
+        self.folder = cleanup.enter_context(scratch_folder())
         self.rules = Rules()
         self.endpoint = cleanup.enter_context(Endpoint(self._respond))
         self.stores = cleanup.enter_context(ExitStack())

@@ -23,6 +23,7 @@ from audit.test_histories import messages, push
 from audit.test_safety import PASSWORD, fill
 from labsupport import LabError, audit
 from labsupport.cli import main
+from real_servers import logged_in
 
 HIT = {"ana": ["lost_turn"]}
 
@@ -80,7 +81,7 @@ def test_keys_that_cannot_be_read_are_named(real_redis):
     client.hset("checkpoint$ana$$1", "checkpoint", "of a saver of the bot's own")
     rights = ["~message_store:*", "~checkpoint*", "+@read", "+select"]
     client.execute_command("ACL", "SETUSER", user, "on", ">word", *rights)
-    report = audit(real_redis.replace("//", f"//{user}:word@"))
+    report = audit(logged_in(real_redis, user))
     assert {each.name for each in report.not_read} == {"shop:*", "checkpoint$*"}
     assert (report.threads, report.passed) == (1, False)
 

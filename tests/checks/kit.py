@@ -26,9 +26,10 @@ def system(text):
 
 
 def complete(messages, **options):
-    address = os.environ["OPENAI_BASE_URL"].split("/")[2]
+    address, path = os.environ["OPENAI_BASE_URL"].split("/", 3)[2:]
+    body = json.dumps({"messages": messages, **options})
     with closing(http.client.HTTPConnection(address)) as model:
-        model.request("POST", "/v1/chat/completions", json.dumps({"messages": messages, **options}))
+        model.request("POST", f"/{path}/chat/completions", body)
         return json.load(model.getresponse())["choices"][0]["message"]
 
 

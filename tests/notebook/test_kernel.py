@@ -1,6 +1,8 @@
 """The first cell and the %%bot magic, in a real kernel."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -64,3 +66,17 @@ def test_cells_run_twice_add_no_process_and_a_killed_kernel_leaves_none(kernel):
     process.kill()
     _, alive = psutil.wait_procs(children, timeout=30)
     assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_the_next_kernel_clears_a_killed_kernels_folder_and_no_living_ones(kernel, tmp_path):
+    run, process = kernel
+    note = tmp_path / "bot's file"
+    assert run(SMALL_BOT) == ""
+    assert run(f"with open({str(note)!r}, 'w') as note: note.write(str(small.file))") == ""
+    folder, another_kernel = Path(note.read_text()).parent, [sys.executable, "-c", SETUP]
+    subprocess.run(another_kernel, check=True)
+    assert (folder / "small.py").exists()
+    process.kill()
+    process.wait(60)
+    subprocess.run(another_kernel, check=True)
+    assert not folder.exists()

@@ -12,7 +12,7 @@ import legacy_histories
 import redis_history
 from amnesia_check.stores import RedisServer
 from labsupport import audit
-from real_servers import start_or_skip
+from real_servers import logged_in, start_or_skip
 
 SHAPES = {  # for each session, the length of each message
     "many sessions": [[1000] * 20] * 1000,
@@ -57,7 +57,7 @@ def assert_nothing_was_evicted(url, shape):
 
 
 def as_reader(url):
-    return url.replace("//", "//reader:word@")
+    return logged_in(url, "reader")
 
 
 def test_the_audit(url, shape):

@@ -13,15 +13,20 @@ from langchain_core.messages import HumanMessage, message_to_dict
 
 import redis_history
 import threads
+from amnesia_check.run_secrets import new_secret
 from amnesia_check.stores import RedisServer
 from migrate_histories import main
+from real_servers import logged_in
 from session_ids import session_of
 
 ULID = "01JX3Q8ZK5M2N7P9R4S6T8V0WY"
 
 
 class Node(RedisServer):
+    password = new_secret()  # a client logs in to every node alike
+
     def _prepare(self, program):
+        self._password = self.password
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.bus = probe.getsockname()[1]
         _, *options = super()._prepare(program)
@@ -79,7 +84,7 @@ def test_a_migration_reads_every_node_or_stops(cluster, capsys):
 
     for node in cluster:  # a role that may ask for no INFO
         redis.from_url(node.url).execute_command("ACL SETUSER reader on >word ~* +@all -info")
-    assert main([cluster[0].url.replace("//", "//reader:word@"), "--dry-run"]) == 0
+    assert main([logged_in(cluster[0].url, "reader"), "--dry-run"]) == 0
     assert "30 already there" in capsys.readouterr().out
 
     cluster[2].kill()

@@ -45,7 +45,7 @@ def test_the_users_keys_are_neither_seen_nor_touched(real_redis, tmp_path, proto
 def test_a_redis_password_is_used_and_not_passed_on(tmp_path):
     with start_or_skip(RedisServer) as server:
         redis.Redis.from_url(server.url).config_set("requirepass", "s3cret")
-        url = server.url.replace("//", "//:s3cret@")
+        url = f"redis://:s3cret@127.0.0.1:{server.port}/0"
         with Stores(tmp_path, {"LAB_REDIS_URL": url}) as stores:
             assert redis.Redis.from_url(stores.redis_url).incr("count") == 1
             assert "s3cret" not in stores.redis_url + stores.description
