@@ -8,7 +8,17 @@ from pathlib import Path
 
 from labsupport.snippet_files import Snippet
 
-_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", ".git")
+_PROJECT_FILES = (
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "requirements.txt",
+    ".git",
+    ".venv",
+    "Pipfile",
+    "langgraph.json",
+    "manage.py",
+)
 # What a docstring says of the flat file NAME, and what it must say of the package's.
 _COMMANDS = {
     r"\bfrom NAME import\b": r"from {}.\1 import",

@@ -77,12 +77,12 @@ def _copy(wanted: list[Snippet], folder: Path, names: Collection[str], keep: boo
             f"{_shown(folder)} has its own {', '.join(changed)}, so nothing was written. If you "
             "edited an earlier copy, add --keep to go on using it. Otherwise name another folder."
         )
-    written = [file.name for file in new]
     for each in [folder, *(parent for parent in folder.parents if root in parent.parents)]:
         if not each.exists() or (each == folder and not (each / "__init__.py").exists()):
             new[each / "__init__.py"] = ""
     _write_all_or_none(new)
 
+    written = [os.path.relpath(file, folder) for file in new]
     notes = [f"Wrote to {_shown(folder)}: {', '.join(written)}"]
     if not written:
         notes = [f"{_shown(folder)} already has all that {wanted[0].name}.py needs."]
@@ -112,7 +112,7 @@ def _refuse_a_bad_folder(folder: Path, root: Path, wanted: list[Snippet]) -> Non
     for each in (folder, *folder.parents):
         if each.exists() and not each.is_dir():
             raise LabError(f"{_shown(each)} is a file. Name a folder.")
-    if folder == root or is_root(folder):
+    if folder == root or is_root(folder) or _is_unmarked_root(folder, root):
         raise LabError(f"{folder} is not a package. Name a folder in it: {folder / 'memory'}")
     parts = folder.relative_to(root).parts
     for depth, name in enumerate(parts):
@@ -129,6 +129,15 @@ def _refuse_a_bad_folder(folder: Path, root: Path, wanted: list[Snippet]) -> Non
     for snippet in wanted:
         if (clash := folder / snippet.name).is_dir():
             raise LabError(f"{_shown(clash)} would clash with {snippet.name}.py. Choose another.")
+
+
+def _is_unmarked_root(folder: Path, root: Path) -> bool:
+    """A small project has no file that marks its root. The user stands in it, among its files."""
+    is_outermost = folder.parent == root and not is_root(root)
+    is_around_us = Path.cwd().resolve().is_relative_to(folder)
+    if not (is_outermost and is_around_us) or (folder / "__init__.py").is_file():
+        return False
+    return any(folder.iterdir())
 
 
 def _is_changed(file: Path, snippet: Snippet, names: Collection[str]) -> bool:

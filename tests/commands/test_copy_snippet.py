@@ -137,9 +137,10 @@ def test_the_command_that_migrates_runs_from_the_package(copy, model, real_redis
     redis.Redis.from_url(real_redis).lpush("message_store:ana", json.dumps(record))
     root, call = first_call(copy("migrate_histories", FOLDER))
     program, *arguments = shlex.split(call.splitlines()[0])
-    arguments = [real_redis if each.startswith("redis://") else each for each in arguments]
-    assert program == "python" and real_redis in arguments
-    assert "Sessions: 1 carried" in python(*arguments, cwd=root)
+    assert program == "python"
+    arguments.remove("redis://localhost:6379/0")  # ours has a password, so it is no argument
+    settings = os.environ | {"SOURCE_URL": real_redis}
+    assert "Sessions: 1 carried" in python(*arguments, cwd=root, env=settings)
 
 
 def test_imports_become_relative_and_all_else_stays(small, copy):
@@ -269,3 +270,30 @@ def test_the_command_needs_only_the_standard_library(project):
     settings = os.environ | {"PYTHONPATH": str(content.SOURCE)}
     python("-S", "-m", "labsupport", "copy", "agent", FOLDER, cwd=project, env=settings)
     assert Path(FOLDER, "agent.py").exists()
+
+
+@pytest.mark.parametrize(
+    "file, cwd, folder",
+    [
+        ("shop/app.py", "shop", "."),
+        ("shop/tests/test_app.py", "shop/tests", ".."),
+        ("shop/langgraph.json", ".", "shop"),
+        ("shop/manage.py", ".", "shop"),
+    ],
+)
+def test_a_projects_root_is_never_made_a_package(
+    small, copy, project, monkeypatch, file, cwd, folder
+):
+    make(file)
+    before = tree(project)
+    monkeypatch.chdir(cwd)
+    assert "is not a package. Name a folder in it" in copy("bot", folder, code=2)
+    assert tree(project) == before
+
+
+@pytest.mark.parametrize("cwd, folder", [(".", FOLDER), (".", "empty"), ("empty", ".")])
+def test_every_file_that_is_written_is_listed(small, copy, project, monkeypatch, cwd, folder):
+    Path("empty").mkdir()
+    monkeypatch.chdir(cwd)
+    listed = copy("bot", folder).splitlines()[0].partition(": ")[2].split(", ")
+    assert {Path(folder, name).resolve().as_posix() for name in listed} == set(tree(project))

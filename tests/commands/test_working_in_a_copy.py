@@ -103,6 +103,18 @@ def started(clone, *options):
             server.communicate()
 
 
+def typed_in_a_terminal(jupyter, echo, options):
+    """What a new terminal shows for a line that ends with an echo."""
+    name = jupyter.post("/api/terminals", json=options).json()["name"]
+    address = f"ws://{jupyter.base_url.netloc.decode()}/terminals/websocket/{name}?token=secret"
+    with closing(create_connection(address, 120, http_no_proxy=["*"])) as terminal:
+        terminal.send(json.dumps(["stdin", f"{echo} $((6 * 7))\r"]))
+        shown = ""
+        while " 42\r" not in shown:
+            shown += str(json.loads(terminal.recv())[1])
+    return shown
+
+
 def change(path, edit):
     notebook = nbformat.read(path, 4)
     edit(notebook)
@@ -206,12 +218,15 @@ def test_the_originals_open_on_request_and_a_login_shell_has_the_labs_commands(c
     (clone / ".venv/bin/labsupport").touch(0o700)
     with started(clone, "--originals") as (_, jupyter):
         assert jupyter.get("/api/contents/start.py").is_success
-        name = jupyter.post("/api/terminals").json()["name"]
-        address = f"ws://{jupyter.base_url.netloc.decode()}/terminals/websocket/{name}?token=secret"
-        with closing(create_connection(address, 120, http_no_proxy=["*"])) as terminal:
-            terminal.send(json.dumps(["stdin", "command -v labsupport; echo $PATH $((6 * 7))\r"]))
-            shown = ""
-            while " 42\r" not in shown:
-                shown += str(json.loads(terminal.recv())[1])
+        shown = typed_in_a_terminal(jupyter, "command -v labsupport; echo $PATH", {})
     assert f"{clone}/.venv/bin/labsupport" in shown and "/.venv/bin:/usr/bin:/bin 42" in shown
     assert not (clone / "amnesia-lab").exists()
+
+
+def test_a_terminal_opens_in_the_learners_copy_and_not_where_the_server_was_started(clone):
+    lend_environment(clone)
+    with started(clone) as (_, jupyter):
+        # The File menu names no folder, and the launcher names that of the file browser.
+        for asked in ({}, {"cwd": ""}, {"cwd": "notebooks"}):
+            folder = clone / "amnesia-lab" / asked.get("cwd", "")
+            assert f"<{folder}>" in typed_in_a_terminal(jupyter, 'echo "<$(pwd -P)>"', asked)
