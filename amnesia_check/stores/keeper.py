@@ -1,7 +1,8 @@
 """Runs one server for as long as this process's standard input is open.
 
 A line on it is a signal for the server. Its end means that the parent is gone, perhaps killed,
-so the server is killed and the scratch folder removed. It runs as a script, on the standard library.
+so the server is killed and its scratch folder removed. It runs as a script, on the standard
+library.
 """
 
 import json

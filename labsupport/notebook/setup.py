@@ -89,6 +89,7 @@ def setup(*, paired_tools: bool = False, context_tokens: int | None = None) -> E
     if (shell := get_ipython()) and shell.extension_manager:
         shell.register_magic_function(kernel.save_bot, "cell", "bot")
         shell.extension_manager.load_extension(cell_advice.__name__)
+        shell.events.register("post_run_cell", old_results.look_at_files)
     print(f"Model: {model.description}.{kernel.rules.description}\n{stores.description}")
     return kernel.endpoint
 

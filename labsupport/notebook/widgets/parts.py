@@ -12,6 +12,7 @@ from IPython.core.getipython import get_ipython
 from amnesia_check.errors import LabError
 from amnesia_check.markup import RED, as_text, banner, pre
 from labsupport.notebook import old_results
+from labsupport.notebook.widgets.text_box import TextBox
 
 _STYLE = """<style>
 /* The arrow that ipywidgets draws on a list is black, which the dark theme hides. */
@@ -130,8 +131,7 @@ def control(name: str, choices: Any, start: Any = None) -> w.Widget:
     if isinstance(choices, bool):
         return w.Checkbox(value=choices, indent=False, **common)
     if isinstance(choices, str):
-        common["layout"] = {"width": "560px", "max_width": "100%"}
-        return w.Text(value=choices, continuous_update=False, style=label, **common)
+        return TextBox(name, choices)
     options = list(choices)
     if not options or (start is not None and start not in options):
         raise LabError(f"The control {name} cannot start at {start!r}: its choices are {options}.")
