@@ -1,17 +1,21 @@
 """Write a lab as a book of HTML pages that need no kernel and load nothing from the network."""
 
+import os
 import posixpath
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
 from pathlib import Path
 from urllib.parse import quote
 
 import nbformat
-from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from nbformat.v4 import new_markdown_cell, new_notebook
 
 from amnesia_check.errors import LabError
 from labsupport import content
 from labsupport.commands.export_cells import without_widgets
 from labsupport.commands.export_pages import Book
+from labsupport.commands.export_reading import as_notebook
+from labsupport.commands.export_recordings import record
 from labsupport.commands.lab_copy import write, write_beside
 from labsupport.commands.released_files import originals_for
 
@@ -26,21 +30,33 @@ _SECTIONS = {
 LEFTOVERS = "html-leftovers"
 
 
-def export(lab: Path) -> list[str]:
+def export(lab: Path, recordings: bool = True) -> list[str]:
     """Write the pages to the lab's folder html/. Returns what the user should be told."""
     # A learner's own files may be private, so only the names of the originals are taken.
     names = sorted((n for n in originals_for(lab) if (lab / n).is_file()), key=_reading_order)
     pages = {name: _page_name(name) for name in names}
     book = Book(pages | {"index.md": "index.html"}, set(_SECTIONS.values()))
-    with chdir(lab):  # the exercises are found from the working folder
-        for name in (name for name in names if pages[name] != name):
-            book.add(name, without_widgets(_as_notebook(lab / name)))
+    notebooks = {name: as_notebook(lab / name) for name in names if pages[name] != name}
+    notes = []
+
+    def recorded(name: str) -> list[tuple[int, str]]:
+        try:
+            return record(notebooks[name], (lab / name).parent) if recordings else []
+        except (LabError, TimeoutError) as error:
+            notes.append(f"The page of {name} has no recorded inspector. {error}")
+            return []
+
+    # The exercises are found from the working folder. Each lesson that plays holds several bots.
+    with chdir(lab), ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+        for name, panes in zip(notebooks, pool.map(recorded, notebooks), strict=True):
+            book.add(name, without_widgets(notebooks[name], panes))
     book.add("index.md", _contents(book.titles), first=True)
     files = {name: (lab / name).read_bytes() for name in names if pages[name] == name}
     files |= book.files()
     for name, data in files.items():
         write(lab / "html" / name, data)
-    return [*_move_leftovers(lab, set(files)), f"Open {(lab / 'html/index.html').as_uri()}"]
+    notes += _move_leftovers(lab, set(files))
+    return [*notes, f"Open {(lab / 'html/index.html').as_uri()}"]
 
 
 def _reading_order(name: str) -> tuple[int, bool, str]:
@@ -52,20 +68,6 @@ def _page_name(name: str) -> str:
     stem, suffix = posixpath.splitext(name)
     pages = {".ipynb": f"{stem}.html", ".md": f"{stem}.html", ".py": f"{name}.html"}
     return pages.get(suffix, name)
-
-
-def _as_notebook(path: Path) -> nbformat.NotebookNode:
-    try:
-        text = path.read_text("utf-8-sig")
-        if path.suffix == ".ipynb":
-            notebook = nbformat.reads(text, as_version=4)
-            nbformat.validate(notebook)
-            return notebook
-    except (ValueError, AttributeError, TypeError, nbformat.ValidationError) as error:
-        raise LabError(f"Cannot export {path}: {str(error).splitlines()[0]}") from None
-    if path.suffix == ".py":
-        return new_notebook(cells=[new_markdown_cell(f"# `{path.name}`"), new_code_cell(text)])
-    return new_notebook(cells=[new_markdown_cell(text)])
 
 
 def _contents(titles: dict[str, str]) -> nbformat.NotebookNode:

@@ -12,10 +12,17 @@ from labsupport.notebook.widgets.quiz import feedback
 
 _QUIZ = re.compile(r"""lab\.(predict|hints)\(["'](\w+)["']\)""")
 _PLACEHOLDER = re.compile(r"Run this cell to open (.+)\.")
+_INSPECTOR = "Run this cell to open the inspector."
 
 
-def without_widgets(notebook: NotebookNode) -> NotebookNode:
-    notebook.metadata = {"language_info": {"name": "python"}}  # without widget state
+def without_widgets(notebook: NotebookNode, recordings: list[tuple[int, str]]) -> NotebookNode:
+    notebook.metadata = {"language_info": {"name": "python"}}
+    for at, html in recordings:
+        outputs = notebook.cells[at].outputs
+        texts = [output.get("data", {}).get("text/plain") for output in outputs]
+        # A cell that was saved without its outputs has no place kept for the inspector.
+        place = texts.index(_INSPECTOR) if _INSPECTOR in texts else len(outputs)
+        outputs[place : place + 1] = [new_output("display_data", {"text/html": html})]
     notebook.cells = list(map(_readable, notebook.cells))
     return notebook
 

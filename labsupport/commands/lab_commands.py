@@ -46,7 +46,11 @@ def add_commands(subparsers: _SubParsersAction[ArgumentParser]) -> None:
     export = subparsers.add_parser(
         "export",
         help="write the lab as linked HTML pages that need no kernel",
-        description="Write the lab that you are in as linked HTML pages, in its folder html/.",
+        description="Write the lab that you are in as linked HTML pages, in its folder html/. "
+        "Each inspector's script is played for each setting of its first control, and recorded.",
+    )
+    export.add_argument(
+        "--no-recordings", action="store_true", help="run no cell, and leave the inspectors out"
     )
     export.set_defaults(run=_export)
 
@@ -94,7 +98,9 @@ def _export(args: Namespace, extra: list[str]) -> int:
     from labsupport.commands.export import export
 
     with _explained("export the lab"):
-        print("\n".join(export(lab)))
+        if not args.no_recordings:
+            print("Recording the inspectors, which takes some minutes.", flush=True)
+        print("\n".join(export(lab, recordings=not args.no_recordings)))
     return 0
 
 

@@ -9,9 +9,11 @@ from labsupport.commands import lab_copy
 from labsupport.commands.export import export
 from labsupport.notebook import exercises
 
+PHONE = {"width": 390, "height": 844}
 # A reader can scroll a box sideways, but not the page, and not a box that cuts its content off.
 OUT_OF_REACH = """() => {
     document.querySelectorAll("details").forEach(details => details.open = true);
+    document.querySelectorAll(".lab-panes").forEach(panes => panes.style.display = "block");
     const faults = [], name = e => `${e.tagName}.${e.className}: ${e.textContent.slice(0, 50)}`;
     if (document.documentElement.scrollWidth > innerWidth) faults.push("the page is too wide");
     for (const e of document.querySelectorAll("body, body *")) {
@@ -32,13 +34,13 @@ OUT_OF_REACH = """() => {
 def book(tmp_path_factory):
     lab = tmp_path_factory.mktemp("book")
     lab_copy.update(lab)
-    export(lab)
+    assert export(lab)[:-1] == []  # every lesson could be recorded
     return lab / "html"
 
 
 @pytest.fixture
 def phone(chromium):
-    with chromium.new_page(viewport={"width": 390, "height": 844}) as page:
+    with chromium.new_page(viewport=PHONE) as page:
         yield page
 
 
@@ -49,7 +51,8 @@ def test_nothing_on_any_page_is_out_of_reach_at_390_pixels(book, phone):
         if shots := os.environ.get("LESSON_SHOTS"):
             phone.screenshot(path=Path(shots, f"book-{file.stem}.png"), full_page=True)
         faults[str(file.relative_to(book))] = phone.evaluate(OUT_OF_REACH)[:3]
-        assert "Run this cell to open" not in phone.locator("main").inner_text()
+        text = phone.locator("main").inner_text()
+        assert "Run this cell to open" not in text and "this cell opens the inspector" not in text
     assert len(faults) > 80
     assert {page: found for page, found in faults.items() if found} == {}
 
@@ -65,3 +68,23 @@ def test_a_prediction_hints_and_the_solution_open_without_a_kernel(book, phone):
     assert phone.locator("details[open] > p").is_visible()
     phone.get_by_role("link", name="Next: 02").first.click()
     assert phone.title() == "02 · Lost on restart"
+
+
+def test_switching_lesson_00s_memory_changes_the_panes_with_no_script(book, chromium):
+    with chromium.new_page(viewport=PHONE, java_script_enabled=False, has_touch=True) as page:
+        page.goto((book / "notebooks/00_start_here.html").as_uri())
+        recording = page.get_by_role("group", name="MEMORY").first
+
+        def shown(memory):
+            assert recording.get_by_role("radio", name=memory, exact=True).is_checked()
+            [panes] = recording.locator(".lab-panes:visible").all_inner_texts()
+            assert f"MEMORY={memory}" in panes
+            if shots := os.environ.get("LESSON_SHOTS"):
+                recording.screenshot(path=Path(shots, f"book-00-{memory}.png"))
+            return panes
+
+        assert "your order number is 4417" in shown("buffer")
+        recording.locator("label", has_text="window").tap()
+        assert "your order number is 4417" not in shown("window")
+        page.keyboard.press("ArrowRight")
+        assert "summarised" in shown("summary")

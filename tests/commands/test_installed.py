@@ -189,5 +189,6 @@ def test_the_documented_commands_and_imports_run(source, labsupport, scripts, tm
     for name, path in content.lab_files(tmp_path / "amnesia-lab").items():
         if name != FIRST and path.suffix != ".toml":
             path.unlink()  # each page takes a while to export
-    run("export")
-    assert (tmp_path / "amnesia-lab/html" / FIRST).with_suffix(".html").is_file()
+    assert "no recorded inspector" not in run("export")
+    page = (tmp_path / "amnesia-lab/html" / FIRST).with_suffix(".html")
+    assert b"lab-recording" in page.read_bytes()

@@ -7,6 +7,7 @@ from typing import Any
 
 import ipywidgets as w
 
+from amnesia_check.markup import folded
 from amnesia_check.model.forwarding import chosen_model
 from amnesia_check.panes import drawing
 from amnesia_check.panes.views import check_view
@@ -17,6 +18,8 @@ from labsupport.notebook.widgets.chat_box import ChatBox
 
 RESTART, STOP = "/restart", "/stop "
 EMPTY = "<i>What was said, what is stored and what the model saw will appear here.</i>"
+# The name of the first control, its first setting, and the HTML of the panes for each setting.
+Recording = tuple[str, str, dict[str, str]]
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,8 @@ class Inspector(parts.Panel):
         self.panes = w.HTML(EMPTY)
         self._bot, self._source = bot, ""
         self._steps: list[Step] = []
-        self._script, self._side_by_side, self._view = script, side_by_side, view
+        self.script, self._side_by_side, self._view = script, side_by_side, view
+        self._buttons, self._scroll = buttons, True
         self._idle = parts.IdleTimer(self.stop)
         actions = [parts.button("Play the script", self.play_script)] if script else []
         actions += [parts.button("Kill and restart", self.restart)] if restart else []
@@ -86,7 +90,7 @@ class Inspector(parts.Panel):
             self._do([Step(None)])
 
     def play_script(self) -> None:
-        self.play(self._script)
+        self.play(self.script)
 
     def play(self, steps: list[Step]) -> None:
         """Have this conversation from the beginning, under the current settings."""
@@ -97,6 +101,26 @@ class Inspector(parts.Panel):
         with self.status.busy("stopping the bot"):
             self._close()
         self.status.show(f"{why} Your next message starts it, and plays this conversation again.")
+
+    def record(self) -> Recording:
+        """Play the script for each setting of the first control, for a page with no kernel."""
+        name, control = next(iter(self.controls.items()), ("", parts.control("", [""])))
+        start, recorded = str(control.value), {}
+        self._scroll = False  # on a phone, a box that scrolls would catch the reader's finger
+        for setting in parts.settings_of(control):
+            control.value = setting
+            recorded[str(setting)] = self._recorded(self.script)
+            for label, line in self._buttons.items():
+                html = self._recorded([*self.script, _step(line, self.session.value)])
+                recorded[str(setting)] += folded(f"Then press “{label}”", html)
+        return name, start, recorded
+
+    def _recorded(self, steps: list[Step]) -> str:
+        self.play(steps)
+        # The status says why there are no panes.
+        html = self.status.value if self.panes.value == EMPTY else self.panes.value
+        self.play([])
+        return html
 
     def _look(self) -> None:
         with self.status.busy("looking"):
@@ -136,7 +160,7 @@ class Inspector(parts.Panel):
         shown = self.session.options if self._side_by_side else [self.session.value]
         for session in shown:
             chat.look(session)
-        page = drawing.conversation(chat.transcript, shown, scroll=True, view=self._view)
+        page = drawing.conversation(chat.transcript, shown, scroll=self._scroll, view=self._view)
         self.panes.value = page._repr_html_()
         self.old.renew(self._bot.file.stem)
 

@@ -144,6 +144,15 @@ def control(name: str, choices: Any, start: Any = None) -> w.Widget:
     return w.Dropdown(options=options, value=value, style=label, **common)
 
 
+def settings_of(widget: w.Widget) -> Sequence[Any]:
+    """Each value that a control can be set to. A text box has only the one that it holds."""
+    if isinstance(widget, w.IntSlider):
+        return range(widget.min, widget.max + 1, widget.step)
+    if isinstance(widget, w.Checkbox):
+        return [False, True]
+    return getattr(widget, "options", [widget.value])
+
+
 def values(controls: Mapping[str, w.Widget]) -> dict[str, Any]:
     return {name: widget.value for name, widget in controls.items()}
 
