@@ -87,4 +87,4 @@ def test_switching_lesson_00s_memory_changes_the_panes_with_no_script(book, chro
         recording.locator("label", has_text="window").tap()
         assert "your order number is 4417" not in shown("window")
         page.keyboard.press("ArrowRight")
-        assert "summarised" in shown("summary")
+        assert "your order number is 4417" in shown("summary")
