@@ -4,7 +4,14 @@ import gc
 
 from default_lab import use_default_lab
 
-pytest_plugins = ["quick_starts", "forking.plugin", "quick_run", "real_servers", "scheduling"]
+pytest_plugins = [
+    "quick_starts",
+    "forking.plugin",
+    "quick_run",
+    "real_servers",
+    "scheduling",
+    "rerun",
+]
 
 use_default_lab()
 # Each worker holds every library, so the usual frequent collections are slow and free little.
