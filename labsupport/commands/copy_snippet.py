@@ -112,7 +112,7 @@ def _refuse_a_bad_folder(folder: Path, root: Path, wanted: list[Snippet]) -> Non
     for each in (folder, *folder.parents):
         if each.exists() and not each.is_dir():
             raise LabError(f"{_shown(each)} is a file. Name a folder.")
-    if folder == root or is_root(folder) or _is_unmarked_root(folder, root):
+    if folder == root or is_root(folder) or _is_unmarked_root(folder):
         raise LabError(f"{folder} is not a package. Name a folder in it: {folder / 'memory'}")
     parts = folder.relative_to(root).parts
     for depth, name in enumerate(parts):
@@ -131,13 +131,11 @@ def _refuse_a_bad_folder(folder: Path, root: Path, wanted: list[Snippet]) -> Non
             raise LabError(f"{_shown(clash)} would clash with {snippet.name}.py. Choose another.")
 
 
-def _is_unmarked_root(folder: Path, root: Path) -> bool:
+def _is_unmarked_root(folder: Path) -> bool:
     """A small project has no file that marks its root. The user stands in it, among its files."""
-    is_outermost = folder.parent == root and not is_root(root)
+    in_a_package = any((each / "__init__.py").is_file() for each in (folder, folder.parent))
     is_around_us = Path.cwd().resolve().is_relative_to(folder)
-    if not (is_outermost and is_around_us) or (folder / "__init__.py").is_file():
-        return False
-    return any(folder.iterdir())
+    return is_around_us and not in_a_package and any(folder.iterdir())
 
 
 def _is_changed(file: Path, snippet: Snippet, names: Collection[str]) -> bool:

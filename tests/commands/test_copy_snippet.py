@@ -284,7 +284,7 @@ def test_the_command_needs_only_the_standard_library(project):
 def test_a_projects_root_is_never_made_a_package(
     small, copy, project, monkeypatch, file, cwd, folder
 ):
-    make(file)
+    make(file, ".git/HEAD")  # one repository may hold several projects
     before = tree(project)
     monkeypatch.chdir(cwd)
     assert "is not a package. Name a folder in it" in copy("bot", folder, code=2)
