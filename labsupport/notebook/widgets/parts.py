@@ -12,6 +12,7 @@ from IPython.core.getipython import get_ipython
 from amnesia_check.errors import LabError
 from amnesia_check.markup import RED, as_text, banner, pre
 from labsupport.notebook import old_results
+from labsupport.notebook.widgets.text_box import TextBox
 
 _STYLE = """<style>
 /* The arrow that ipywidgets draws on a list is black, which the dark theme hides. */
@@ -130,8 +131,7 @@ def control(name: str, choices: Any, start: Any = None) -> w.Widget:
     if isinstance(choices, bool):
         return w.Checkbox(value=choices, indent=False, **common)
     if isinstance(choices, str):
-        common["layout"] = {"width": "560px", "max_width": "100%"}
-        return w.Text(value=choices, continuous_update=False, style=label, **common)
+        return TextBox(name, choices)
     options = list(choices)
     if not options or (start is not None and start not in options):
         raise LabError(f"The control {name} cannot start at {start!r}: its choices are {options}.")
@@ -142,6 +142,15 @@ def control(name: str, choices: Any, start: Any = None) -> w.Widget:
         return w.IntSlider(value, continuous_update=False, style=label, **limits, **common)
     # A list shows its choice in words. Toggle buttons would show it by shade alone.
     return w.Dropdown(options=options, value=value, style=label, **common)
+
+
+def settings_of(widget: w.Widget) -> Sequence[Any]:
+    """Each value that a control can be set to. A text box has only the one that it holds."""
+    if isinstance(widget, w.IntSlider):
+        return range(widget.min, widget.max + 1, widget.step)
+    if isinstance(widget, w.Checkbox):
+        return [False, True]
+    return getattr(widget, "options", [widget.value])
 
 
 def values(controls: Mapping[str, w.Widget]) -> dict[str, Any]:
