@@ -14,6 +14,7 @@ EVERY_NTH = {
     "tests/browser/test_lesson_01_*": ALL,
     "tests/browser/test_*": NONE,
     "tests/commands/test_working_in_a_copy.py": NONE,
+    "tests/exercises/test_blind_fixes.py": 23,
     "tests/exercises/test_half_fixes.py": 23,
     "tests/snippets/test_faults.py": 47,
     "tests/snippets/test_nearly_full_redis.py": NONE,

@@ -1,4 +1,4 @@
-"""The cells tagged `real-servers`, on real Redis and PostgreSQL. nbval lets them skip."""
+"""Cells on real Redis and PostgreSQL. nbval runs them on the stand-ins, or lets them skip."""
 
 import os
 from pathlib import Path
@@ -47,3 +47,21 @@ def test_a_missing_server_is_named_and_the_stand_in_still_runs():
     assert "PASSED test_stores.py::test_keeps_text_and_ttl[fakeredis]" in printed
     assert "SKIPPED test_stores.py::test_keeps_text_and_ttl[Redis]" in printed
     assert "no redis-server here" in printed
+
+
+def test_lesson_18_pays_twice_and_then_once_on_postgresql():
+    if not PostgresServer.available():
+        pytest.skip(f"needs a real server: install {PostgresServer.package}")
+    notebook = nbformat.read(LESSON.with_name("18_the_refund_paid_twice.ipynb"), as_version=4)
+    end = next(at for at, cell in enumerate(notebook.cells) if "## Exercise" in cell.source)
+    notebook.cells[end:] = map(
+        nbformat.v4.new_code_cell,
+        [
+            'assert [row["Payments"] for row in payments(broken)] == [2, 2, 2, 2]',
+            "import psycopg\nwith fixed.run(show=False) as chat:\n    chat.say('Hello')\n"
+            "    with psycopg.connect(chat.database_url) as db:\n"
+            "        assert db.execute('SELECT * FROM checkpoints').fetchall()",
+        ],
+    )
+    client = NotebookClient(notebook, timeout=600, startup_timeout=180)
+    client.execute(cwd=str(LESSON.parent), env=os.environ | {"LAB_STORES": "real"})

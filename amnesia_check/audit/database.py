@@ -2,7 +2,6 @@
 
 import shutil
 import sqlite3
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -11,6 +10,7 @@ from typing import Any, TypeVar
 
 from amnesia_check.errors import LabError
 from amnesia_check.postgres_urls import for_libpq
+from amnesia_check.scratch_folder import scratch_folder
 from amnesia_check.server_urls import explained
 
 T = TypeVar("T")
@@ -72,7 +72,7 @@ class _Sqlite(Database):
         if self._has("-journal") or (self._has("-wal") and self._has("-shm")):
             self._open(file, "&readonly_shm=1")
         elif self._has("-wal"):  # a copy. SQLite cannot read its log without making a -shm file.
-            folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+            folder = cleanup.enter_context(scratch_folder())
             for end in ("", "-wal"):
                 shutil.copyfile(f"{file}{end}", folder / f"copy{end}")
             self._open(folder / "copy")

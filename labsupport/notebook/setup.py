@@ -81,6 +81,7 @@ def setup(*, paired_tools: bool = False, context_tokens: int | None = None) -> E
     _replace_environment(
         bot_environment(kernel.endpoint.url, stores.redis_url, stores.database_url) | LESSON_MODEL
     )
+    os.environ["LAB_SCRATCH"] = str(kernel.folder)
     tokens.register()
     azure.hide_openai_address()
     hide_legacy_notices()

@@ -133,9 +133,8 @@ def open_lesson(window, jupyterlab, request):
             assert lesson.page.locator("[data-mime-type$='.stderr']").all_inner_texts() == []
             if shots := os.environ.get("LESSON_SHOTS"):
                 lesson.photograph(Path(shots, f"{file.stem}-live"))
-                Lesson(window.new_page(), url, token, folder, file).photograph(
-                    Path(shots, file.stem)
-                )
+                with window.new_page() as page:
+                    Lesson(page, url, token, folder, file).photograph(Path(shots, file.stem))
         assert [to for to in requested if to.startswith("http") and not to.startswith(url)] == []
     finally:
         window.remove_listener("request", note)

@@ -21,4 +21,11 @@ def test_free_chat_is_played_again_under_each_strategy(open_lesson):
 
 def test_the_progress_cell_runs_alone_in_a_new_kernel(open_lesson):
     lesson = open_lesson("00", whole=True, run=False)
-    lesson.run(lesson.page.locator(".jp-Cell").count() - 2).expect("To do")
+    shown = lesson.run(lesson.page.locator(".jp-Cell").count() - 2)
+    shown.expect("To do")
+    shown.expect("11 · Moving to LangGraph")
+    shown.choose("You", "run an agent")
+    shown.expect("18 · The refund paid twice: to do")
+    shown.expect_no("Moving to LangGraph")
+    shown.box.get_by_role("link", name="18 · The refund paid twice").click()
+    lesson.page.get_by_role("tab", name="18_the_refund_paid_twice").wait_for()

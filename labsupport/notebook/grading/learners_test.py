@@ -10,6 +10,7 @@ from pathlib import Path
 from IPython.core.getipython import get_ipython
 
 from amnesia_check.bots import BotError
+from amnesia_check.scratch_folder import scratch_folder
 from labsupport.notebook.bot import Bot
 from labsupport.notebook.exercises import Exercise
 
@@ -54,14 +55,14 @@ def fault(bot: Bot, exercise: Exercise) -> str | None:
 
 def _run(bot: Bot, project: Path, test: str, source: str) -> tuple[int | None, str]:
     """The exit code and last lines of pytest, in a copy of the project with this bot."""
-    with tempfile.TemporaryDirectory(prefix="amnesia-lab-") as folder:
+    with scratch_folder() as folder:
         shutil.copytree(project, folder, dirs_exist_ok=True)
-        Path(folder, "bot.py").write_text(source, encoding="utf-8")
+        (folder / "bot.py").write_text(source, encoding="utf-8")
         environment = os.environ | {"COLUMNS": "200", "PYTEST_ADDOPTS": ""}
         # A spare has imported LangChain already, which is most of what a run of pytest costs.
-        process = bot.spares.start([], lambda new: new.load(_RUNNER, Path(folder), environment))
+        process = bot.spares.start([], lambda new: new.load(_RUNNER, folder, environment))
         try:
-            code = process.wait(process.send("chat", folder, test), TIMEOUT)
+            code = process.wait(process.send("chat", str(folder), test), TIMEOUT)
         except BotError as error:
             return None, str(error)
         finally:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 
-from amnesia_check.markup import BLUE, GREEN, Page, banner, folded, prose, table
+from amnesia_check.markup import BLUE, GREEN, Page, banner, folded, prose
 from labsupport.notebook import exercises, old_results
 from labsupport.notebook.bot import Bot, require_bot
 from labsupport.notebook.grading.findings import criteria, findings, processes_for
@@ -21,7 +21,7 @@ class Grade(Page):
 
 
 def grade(bot: Bot, name: str) -> Page:
-    """Judge a `%%bot` by its behaviour, on the checks that the exercise names and a short talk."""
+    """Judge a `%%bot` by its behaviour, on the exercise's checks and generated scenarios."""
     require_bot(bot)
     exercise = exercises.load(name)
     found = findings(bot, exercise)
@@ -53,15 +53,3 @@ def _record(name: str) -> str:
     except OSError as error:
         return f" Your progress could not be saved: {error}."
     return ""
-
-
-def progress() -> Page:
-    """Which exercises have been passed in this folder."""
-    rows = []
-    for kind, are_lessons in (("Lessons", True), ("Incidents", False)):
-        names = [name for name in exercises.names() if name.isdigit() == are_lessons]
-        short = {name.rpartition("_")[2]: exercises.has_passed(name) for name in names}
-        passed = ", ".join(name for name in short if short[name]) or "none yet"
-        to_do = ", ".join(name for name in short if not short[name]) or "none"
-        rows.append({"Exercises": kind, "Passed": passed, "To do": to_do})
-    return table(rows)

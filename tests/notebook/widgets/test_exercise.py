@@ -3,6 +3,8 @@ import json
 import pytest
 
 import labsupport as lab
+from labsupport.notebook.widgets.progress import PATHS, _path
+from refresh_notebooks import NOTEBOOKS
 
 
 @pytest.fixture
@@ -54,3 +56,21 @@ def test_an_unknown_or_damaged_exercise_is_named(folder):
     (folder / "notebooks/solutions/01.toml").write_text("checks = [")
     with pytest.raises(lab.LabError, match="01.toml cannot be read"):
         lab.hints("01")
+
+
+def test_a_path_shows_its_lessons_in_order_with_the_passes(folder, small_bot):
+    for name in ("00_start_here", "01_first", "01_first-Copy1", "02_second"):
+        (folder / "notebooks" / f"{name}.ipynb").touch()
+    lab.grade(small_bot, "02")
+    assert repr(_path(next(iter(PATHS)))).splitlines() == [
+        "00 · Start here: no exercise",
+        "01 · First: to do",
+        "02 · Second: ✓ passed",
+    ]
+
+
+def test_the_paths_are_those_of_lesson_00_and_leave_no_lesson_out():
+    start = (NOTEBOOKS / "00_start_here.ipynb").read_text(encoding="utf-8")
+    for reader, path in PATHS.items():
+        assert f"| {reader} | {path.replace(' ', ', ')} |" in start
+    assert set(" ".join(PATHS.values()).split()) == {f.name[:2] for f in NOTEBOOKS.glob("*.ipynb")}
