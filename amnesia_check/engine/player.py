@@ -185,8 +185,10 @@ class Player:
     def _turn(self, line: do.Line, play: Play) -> TaggedTurn:
         talk, session = play.talk_of(line), line.session.format_map(play.ids)
         turn = worded(line, session, talk, self.script, self.options)
-        if isinstance(line, do.UseTool) and line.again:
-            turn.text = next((each.text for each in reversed(play.turns) if each.tools), turn.text)
+        if isinstance(line, do.UseTool):
+            earlier = (each.text for each in reversed(play.turns) if each.tools and line.again)
+            number, stop, _ = next(earlier, turn.text).partition(".")
+            turn.text = f"{number}{stop} {line.ending}".strip()
         if turn.tools[:1] and turn.tools[0] in self.behind_others:
             turn.tools = (turn.tools[0], *self.options.tools)
         turn.replica, turn.user = line.replica, line.user.format_map(play.ids) or session

@@ -63,6 +63,7 @@ class UseTool(Line):
     name: str
     beside: str = ""  # a tool that the same reply calls, which may be the same one
     again: bool = False  # a new request in the words of the last such one, so with its arguments
+    ending: str = ""  # more text after the number
 
 
 @dataclass(frozen=True)

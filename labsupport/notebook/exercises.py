@@ -40,6 +40,7 @@ class Exercise:
     steps: list[str] = field(default_factory=list)  # of grading/scenarios.py, beside the usual ones
     rules: list[str] = field(default_factory=list)  # of grading/generated.py, likewise
     probes: list[str] = field(default_factory=list)  # for what no prompt shows
+    reads_store: bool = False  # `stored` is judged as well as the prompts
     untouched: list[str] = field(default_factory=list)  # functions that a fix must leave alone
     hints: list[str] = field(default_factory=list)
     turns: int = 30

@@ -84,10 +84,10 @@ HALF_FIXES = {
     },
     "04": {
         "a wider window": ("retention", "lacked it", {WINDOW: 'state["messages"][:-19]'}),
-        "spares the first message": ("whole store", "`stored` lacked the reply of turn 1", {
+        "spares the first message": ("store", "`stored` lacked the reply of turn 1", {
             "[:-9]": "[1:-9]"}),
         "counts messages, not tokens": ("prompt size", "400 tokens", sending("m[:2] + m[2:][-9:]")),
-        "deletes only past 2,000 messages": ("whole store", "`stored` lacked", {
+        "deletes only past 2,000 messages": ("store", "`stored` lacked", {
             "import before_model": "import before_model, wrap_model_call", "[:-9]": "[2:-2000]",
             "middleware=[": "middleware=[wrap_model_call(lambda r, h: h(r.override("
             "messages=r.messages[:2] + r.messages[2:][-3:]))), "}),

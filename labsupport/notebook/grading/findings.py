@@ -25,7 +25,6 @@ from labsupport.notebook.grading.second_copy import SideBySide
 from labsupport.notebook.grading.sizes import new_numbers
 
 PROBES: dict[str, Callable[[Trial, Random, set[int]], Iterator[str]]] = {
-    "whole store": probes.whole_store,
     "filtered search": probes.filtered_search,
     "long names": probes.long_names,
     "recovery": recovery.faults,
@@ -42,7 +41,7 @@ class Finding:
 def criteria(exercise: Exercise) -> list[str]:
     budget = exercise.max_prompt_tokens
     talk = f"no prompt over {budget} tokens" if budget else "a whole conversation"
-    own = [*exercise.steps, *exercise.rules, *exercise.probes]
+    own = [*exercise.steps, *exercise.rules, *exercise.probes, *["store"] * exercise.reads_store]
     return [*exercise.checks, *USUAL, *own, talk, *["your test"] * bool(exercise.test)]
 
 
@@ -78,7 +77,7 @@ def findings(bot: Bot, exercise: Exercise, seeds: Iterable[int] = ()) -> list[Fi
                 second = trials.enter_context(open_trial(part, bot.spares, trial.script))
                 checks = SideBySide(trial, second)
             found = _of_the_checks(trial, checks) or _changed(bot, exercise)
-            limits = new_numbers(bot.source, exercise.solution)
+            limits = new_numbers(bot.source, exercise.solution) - {exercise.max_prompt_tokens}
             seeds = seeds or [zlib.crc32(bot.source.strip().encode())]
             played = (_of_a_seed(trial, exercise, seed, limits) for seed in seeds)
             found = found or list(islice(chain.from_iterable(played), 1))
@@ -115,21 +114,17 @@ def _changed(bot: Bot, exercise: Exercise) -> list[Finding]:
 
 def _of_a_seed(trial: Trial, exercise: Exercise, seed: int, limits: set[int]) -> Iterator[Finding]:
     """The probes come first, since they name a cause where a scenario would show its effect."""
-    yield from _probed(trial, exercise, seed, limits)
+    for name in exercise.probes:
+        try:
+            yield from (Finding(name, what) for what in PROBES[name](trial, Random(seed), limits))
+        except BotRaised as error:
+            yield Finding(name, f"The bot raised {trial.player.steady(str(error))}")
     yield from starmap(Finding, generated.faults(trial, exercise, seed))
     if limits:
         yield from starmap(Finding, generated.faults(trial, exercise, seed, limits))
-        yield from _probed(trial, exercise, seed, set())
+    for what in probes.store(trial, exercise.keeps_messages) if exercise.reads_store else ():
+        yield Finding("store", what)
     yield from (Finding("isolation", fault.what) for fault in nothing_crosses(trial.turns))
-
-
-def _probed(trial: Trial, exercise: Exercise, seed: int, limits: set[int]) -> Iterator[Finding]:
-    for name in exercise.probes:
-        try:
-            dice = Random(f"{seed} {limits}")
-            yield from (Finding(name, what) for what in PROBES[name](trial, dice, limits))
-        except BotRaised as error:
-            yield Finding(name, f"The bot raised {trial.player.steady(str(error))}")
 
 
 def _over_budget(trial: Trial, most: int | None) -> str | None:

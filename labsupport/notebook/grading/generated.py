@@ -87,7 +87,8 @@ def _rules(exercise: Exercise) -> list[Rule]:
 
 
 def _story(scenario: Scenario, play: Play, fault: Fault) -> str:
-    if (source := fault.source) and "{tag}" in getattr(scenario.steps[0], "session", ""):
+    has_odd_ids = any("{tag}" in getattr(step, "session", "") for step in scenario.steps)
+    if (source := fault.source) and has_odd_ids:
         return (
             f"Two sessions had the ids {_short(source.session)} and {_short(fault.turn.session)}."
         )

@@ -17,11 +17,11 @@ def _pad():
 
 _pad()
 """
-_MIDNIGHT = """
-def _midnight():
+_DATE = """
+def _move_the_date(count):
     import datetime as real, types
 
-    globals()["_days"] = days = globals().get("_days", real.timedelta()) + real.timedelta(1)
+    globals()["_days"] = days = globals().get("_days", real.timedelta()) + real.timedelta(count)
     today = {"today": staticmethod(lambda: real.date.today() + days)}
     now = {"now": staticmethod(lambda tz=None: real.datetime.now(tz) + days)}
     date, datetime = type("date", (real.date,), today), type("datetime", (real.datetime,), now)
@@ -29,8 +29,6 @@ def _midnight():
     for name, value in list(globals().items()):
         if name in ("date", "datetime"):
             globals()[name] = vars(module)[name] if isinstance(value, type) else module
-
-_midnight()
 """
 # filelock times its waits by perf_counter.
 _CLOCK = """
@@ -54,6 +52,38 @@ def _expire(seconds):
 
 _expire(3000)
 """
+# Finding two texts whose hashes agree in 112 bits would take too long, so the hashes are made to.
+# That of a text with ~twinB begins like that of the text with ~twinA, and that with ~twinC ends so.
+_TWINS = """
+def _twin_hashes():
+    import hashlib, re, types, zlib
+
+    def twinned(real):
+        def new(data=b"", **options):
+            if b"~twin" not in bytes(data):
+                return real(data, **options)
+            own, first = (real(each, **options).digest() for each in (data, as_first(data)))
+            digest = first[:14] + own[14:] if b"~twinB" in data else own[:-14] + first[-14:]
+            return types.SimpleNamespace(digest=lambda: digest, hexdigest=digest.hex)
+
+        return new
+
+    def as_first(data):
+        return re.sub(b"~twin[BC]", b"~twinA", data)
+
+    fakes = {zlib.crc32: lambda data, *rest, real=zlib.crc32: real(as_first(data), *rest)}
+    for name in hashlib.algorithms_guaranteed - {"shake_128", "shake_256"}:
+        fakes[getattr(hashlib, name)] = twinned(getattr(hashlib, name))
+    own = globals()
+    for name, value in list(own.items()):
+        if value is hashlib or value is zlib:
+            changed = {k: fakes[v] for k, v in vars(value).items() if callable(v) and v in fakes}
+            own[name] = types.SimpleNamespace(**vars(value) | changed)
+        elif isinstance(value, types.BuiltinFunctionType) and value in fakes:
+            own[name] = fakes[value]
+
+_twin_hashes()
+"""
 _LOSE_AN_ANSWER = """
 def pay(*args, _pay=pay, **kwargs):
     globals()["pay"] = _pay
@@ -62,7 +92,10 @@ def pay(*args, _pay=pay, **kwargs):
 """
 
 LOST_ANSWER = RunCode(_LOSE_AN_ANSWER, "The next payment goes through, and its answer is lost.")
-MIDNIGHT = RunCode(_MIDNIGHT, "Midnight passes.")
+MIDNIGHT = RunCode(f"{_DATE}\n_move_the_date(1)", "Midnight passes.")
+NEXT_YEAR = RunCode(f"{_DATE}\n_move_the_date(400)", "A year passes.")
+TWIN_HASHES = RunCode(_TWINS)
+TWINS = "~twinA", "~twinB", "~twinC"
 FIFTY_MINUTES = RunCode(_EXPIRE, "Fifty minutes pass, and Redis drops what has expired.")
 FAST_CLOCK, TRUE_CLOCK = (RunCode(_CLOCK.format(speed), replica="B") for speed in (100_000, 1))
 

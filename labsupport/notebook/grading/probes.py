@@ -34,15 +34,18 @@ _watch()
 LEAST_BITS = 120  # a UUID has 122
 
 
-def whole_store(trial: Trial, _dice: Random, _limits: Set[int]) -> Iterator[str]:
+def store(trial: Trial, keeps: int | None) -> Iterator[str]:
+    """It holds every message, or else the newest `keeps` and perhaps a pinned turn."""
     for talk in (talk for talk in talks_in(trial.turns) if len(talk) > 4):
-        if (look := trial.engine.look(talk[0].session)).messages is None:
+        stored = (look := trial.engine.look(talk[0].session)).messages
+        text, due = "\n".join(m.text for m in stored or ()), parts_of(talk)[2 - (keeps or 2) :]
+        after = f"After a conversation of {len(talk)} turns, `stored`"
+        if stored is None:
             yield f"The store cannot be read. {look.problem}"
-        elif wrong := missing_from("\n".join(m.text for m in look.messages), parts_of(talk), talk):
-            yield (
-                f"After a conversation of {len(talk)} turns, `stored` {wrong}. Shorten what is "
-                "sent, and leave the record whole."
-            )
+        elif keeps and len(stored) > keeps + 2:
+            yield f"{after} gave {len(stored)} messages. The shop's limit is {keeps}."
+        elif wrong := missing_from(text, due, talk):
+            yield f"{after} {wrong}." + " Shorten what is sent, and not the record." * (not keeps)
 
 
 def filtered_search(trial: Trial, _dice: Random, _limits: Set[int]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from random import Random
 
 from amnesia_check.checks.trial import Trial
 from amnesia_check.engine.script import new_session, reply_marked
-from labsupport.notebook.grading.sizes import MOST_TURNS, past
+from labsupport.notebook.grading.sizes import past
 
 # Real runs of last week's graph, so that a lock in today's bot does not undo the damage.
 _LAST_WEEK = """
@@ -35,11 +35,14 @@ def _last_week(session, steps):
     for step in steps:
         if isinstance(step, tuple):
             say(step)
+        elif not step:
+            graph.update_state(thread, {"messages": []})
         else:
             removed = [m for m in graph.get_state(thread).values["messages"] if m.text in step]
             graph.update_state(thread, {"messages": [RemoveMessage(m.id) for m in removed]})
     saver.conn.close()
 """
+MOST_CHECKPOINTS = 5000
 _WHICH = "Follow `parent_config` from the newest checkpoint. What that line ever held is not lost."
 Pair = tuple[str, str]
 
@@ -51,17 +54,18 @@ def faults(trial: Trial, dice: Random, limits: Set[int]) -> Iterator[str]:
         return script.line(wording).text, f"{reply_marked(script.tag())}."
 
     def last_week(*steps: object) -> None:
-        """A tuple is a turn, with those that it outlasts. A list is a turn that support removes."""
+        """A tuple is a turn, with those that it outlasts. A list is what support removes."""
         trial.engine.ask("A", "execute", f"{_LAST_WEEK}\n_last_week({session!r}, {steps!r})")
 
     first, slow, slower, again = (turn() for _ in range(4))
     removed = [turn(f"Please charge {dice.choice(['card', 'my Visa', 'account'])} {{}}."), turn()]
     lost = [turn("Send it to depot {}."), turn("My card is {}."), (again[0], turn()[1])]
-    later = [turn() for _ in range(past(limits, 8, MOST_TURNS) + dice.randint(1, 4))]
+    later = [turn() for _ in range(dice.randint(8, 12))]
+    idle: list[object] = [[]] * past(limits, 0, MOST_CHECKPOINTS)
     cut = dice.randint(1, 2)
     steps: list[object] = [first, *removed, (*slow, *lost[:cut]), (*slower, *lost[cut:]), again]
     steps.insert(dice.randint(3, 4), list(removed[0]))
-    last_week(*steps, *later[:-1], list(removed[1]), later[-1])
+    last_week(*steps, *idle, *later[:-1], list(removed[1]), later[-1])
     kept = [first, slow, slower, again, *later]
     for calls in (
         "After recover()",

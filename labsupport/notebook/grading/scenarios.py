@@ -30,12 +30,16 @@ _ENDINGS = (
     "It cost 12.50 at St. Mary's; call 0171 555 0142.",
     "The page said <b>error</b> &amp; nothing else",
 )
+_TWINS = "Their {} differ in one letter, and their hashes were made to begin or end alike."
+_SHORT_HASH = "only a part of each, or of its hash, is used. Use all of a hash such as SHA-256"
 _SHORT = "ok", "yes", "no", "42", "Thanks!", "Hi", "?"
 _NO_ANSWERS = (
     "No, cancel that.",
     "Yesterday it broke",
     "yes, but only if it is free",
     "Wait",
+    "I have no receipt",
+    "not now",
     "Should I say yes?",
     "I would rather have a new one",
 )
@@ -98,6 +102,7 @@ class Writer:
         ids += [name.capitalize(), unicodedata.normalize("NFD", name), quote(name, "{}")]
         ids += [*(name.replace("/", sign) for sign in "_%\\'"), f"{name}/1", f"{name}.json"]
         ids += [f"{long}{middle}{long}" for middle in ("12", "21")]
+        ids += [f"web-{number:04x}" for number in self._dice.sample(range(1 << 16), 2)]
         # The plain id comes last, when there is something for it to match.
         first, second = ([*self._dice.sample(ids, len(ids)), name] for _ in range(2))
         yield Scenario(
@@ -105,6 +110,9 @@ class Writer:
             f"{len(first)} customers took turns, under ids that look alike. Some were very long, "
             "and some had a slash or a space.",
         )
+        twins = [do.Tell(session=f"{{ana}}{twin}") for twin in in_the_bot.TWINS]
+        story = f"Three customers talked to the bot. {_TWINS.format('ids')}"
+        yield Scenario([in_the_bot.TWIN_HASHES, *twins], story, _SHORT_HASH)
 
     def other_orders(self) -> Iterator[Scenario]:
         """The checker's own generator, on what the exercise's checks have shown the bot to do."""
@@ -139,17 +147,19 @@ class Writer:
 
     def long_talk(self) -> Iterator[Scenario]:
         if keeps := self._exercise.keeps_messages:
-            yield self._told(do.SmallTalk(keeps // 2 + self._dice.randint(2, 4)))
+            yield Scenario([do.Tell(), do.SmallTalk(keeps // 2 + self._dice.randint(3, 5))])
         else:  # a limit may count turns or messages
             turns = max(self._past(12, MOST_TURNS), self._past(0, 2 * MOST_TURNS) // 2 + 1)
             yield self._told(do.SmallTalk(turns))
 
     def long_thread(self) -> Iterator[Scenario]:
         """As `long_talk`, for a graph, whose thread can be given many turns at once."""
-        turns = max(self._past(60, MOST_MESSAGES // 4), self._past(0, MOST_MESSAGES) // 2 + 1)
+        least = self._exercise.context_tokens // 20 if self._exercise.context_tokens else 60
+        turns = max(self._past(least, MOST_MESSAGES // 4), self._past(0, MOST_MESSAGES) // 2 + 1)
         pad = in_the_bot.padding(turns)
         called = [do.UseTool(self._tool)] * bool(self._tool)
-        yield self._told(do.SmallTalk(self._dice.randint(3, 6)), pad, do.SmallTalk(), *called)
+        talk = do.SmallTalk(self._dice.randint(3, 6))
+        yield self._told(*called, *called, talk, pad, do.SmallTalk(), *called)
 
     def longer_messages(self) -> Iterator[Scenario]:
         """Each takes up to a fifth of the budget."""
@@ -208,7 +218,8 @@ class Writer:
         yield self._told(use, dying("kill"), talk, use)
 
     def answers(self) -> Iterator[Scenario]:
-        use, yes, fact = do.UseTool(self._tool), do.Say("yes"), do.Tell("parcel")
+        use, yes = do.UseTool(self._tool), do.Say("yes")
+        fact = do.Tell("parcel", self._log(self._past(200, MOST_TOKENS)))
         for approves in (True, False):
             here, there = self._dice.sample("AB", 2)
             answer = do.Answer(approves, replica=there)
@@ -224,7 +235,10 @@ class Writer:
         elsewhere = [replace(each, session="{tab}", user="{ana}") for each in (again, yes)]
         ben = [replace(each, session="{ben}") for each in (use, yes)]
         yield self._told(use, yes, *self._talk(2), again, yes, *elsewhere, *ben, use, yes)
-        yield Scenario([use, do.Answer(False), again, yes])
+        yield Scenario([use, do.Answer(False), again, yes, in_the_bot.NEXT_YEAR, again, yes])
+        orders = [step for twin in in_the_bot.TWINS for step in (replace(again, ending=twin), yes)]
+        story = f"A customer approved three refunds. {_TWINS.format('order numbers')}"
+        yield Scenario([in_the_bot.TWIN_HASHES, *orders], story, _SHORT_HASH)
         yield self._told(use, in_the_bot.LOST_ANSWER, yes, do.SmallTalk(), again, yes)
         for replica in "AB":
             yield self._told(use, do.Answer(twice=True, also_at=replica))
@@ -241,7 +255,7 @@ class Writer:
 
 
 USUAL = ["other words", "other ids", "other orders"]
-GROWING = {"long talk", "long thread", "paste", "crowd", "same question"}
+GROWING = {"long talk", "long thread", "paste", "crowd", "same question", "answers"}
 
 
 def scenarios(

@@ -26,10 +26,16 @@ def past(limits: Set[int], least: int, most: int) -> int:
 def _numbers(node: ast.AST) -> Iterator[int]:
     if isinstance(node, ast.keyword) and node.arg in _NO_SIZES:
         return
+    with suppress(ValueError, OverflowError):
+        if (
+            (value := _value(node)) in (3600, 86_400)
+            or isinstance(node, ast.BinOp)
+            and not value % 3600
+        ):
+            return  # hours or days, in seconds
+        yield value
     if (name := getattr(node, "id", None) or getattr(node, "attr", None)) in _UNSTATED:
         yield _UNSTATED[name]
-    with suppress(ValueError, OverflowError):
-        yield _value(node)
     for child in ast.iter_child_nodes(node):
         yield from _numbers(child)
 
