@@ -170,7 +170,7 @@ def grade() -> Iterator[Figure]:
                 cold = cold_start(bot)
                 wait_for_spares(bot, processes_for(exercise))
                 pairs.append((seconds(passing_grade, bot, name), cold))
-        yield Figure(f"Grading {name} again", 2, pairs)
+        yield Figure(f"Grading {name} again", 3, pairs)
 
 
 def passing_grade(bot: Bot, name: str) -> None:

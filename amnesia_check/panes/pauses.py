@@ -23,7 +23,21 @@ def follow(talk: list[Turn]) -> tuple[dict[Turn, Turn], Turn | None]:
             waiting = None
         elif turn.calls or not waiting:  # else the same calls wait on a further question
             waiting = turn
-    return met, waiting
+    return met | _tried_again(talk), waiting
+
+
+def _tried_again(talk: list[Turn]) -> dict[Turn, Turn]:
+    """Yeses in a row that all went to one paused run, as a second click or a retry does."""
+    met: dict[Turn, Turn] = {}
+    for at, paused in enumerate(talk):
+        yeses = []
+        for turn in talk[at + 1 :] if paused.paused is not None else ():
+            if not (_YES.fullmatch(turn.text.strip()) and _goes_on_with(paused, turn)):
+                break
+            yeses.append(turn)
+        if any(turn.calls for turn in yeses):
+            met |= dict.fromkeys(yeses, paused)
+    return met
 
 
 def resumed(met: dict[Turn, Turn]) -> dict[Turn, Turn]:
@@ -65,3 +79,5 @@ def explain(rows: list[Row], answered: dict[Turn, Turn]) -> None:
                 cell.state = "paused"
             elif row.turn and row.turn.stopped:
                 cell.state = "stopped"
+            elif row.turn and is_bare_answer(row.turn, answered) and not row.turn.returned_calls:
+                cell.state = "blank"  # the handler's own words

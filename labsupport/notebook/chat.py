@@ -1,8 +1,10 @@
 """What `with bot.run() as chat` gives a lesson."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from amnesia_check import limits
 from amnesia_check.bots import BotError
@@ -11,7 +13,7 @@ from amnesia_check.engine.transcript import Look, ModelCall, Note, Turn
 from amnesia_check.errors import LabError
 from amnesia_check.model import Prompt
 from amnesia_check.model.forwarding import chosen_model
-from amnesia_check.model.prompt import Message
+from amnesia_check.model.prompt import Message, ToolCall
 from amnesia_check.model.refusals import Rules
 from amnesia_check.model.summaries import may_ask_for_notes
 
@@ -27,6 +29,7 @@ def check_message(text: str) -> None:
 class Chat:
     def __init__(self, start: Start, settings: Mapping[str, object], rules: Rules) -> None:
         self._model, self._rules, self._closed = chosen_model(), rules, False
+        self._call_ids = Counter[str]()
         variables = {name: str(value) for name, value in settings.items()}
         self.engine = Engine(start, self._respond, self._model.timeout, variables, os.environ)
         self.transcript, self.model_url = self.engine.transcript, self.engine.model_url
@@ -141,10 +144,16 @@ class Chat:
         ordinary = (t for t in reversed(self.turns) if t.answer and not t.held and not t.beside)
         return next((turn for turn in ordinary if turn.session == session), None)
 
+    def _with_a_new_id(self, call: ToolCall) -> ToolCall:
+        """The offline model's ids come from the prompt. A provider's never come twice."""
+        self._call_ids[call.id] += 1
+        return replace(call, id=call.id + "x" * (self._call_ids[call.id] - 1))
+
     def _respond(self, prompt: Prompt, _turn: Turn | None) -> ModelCall:
         if refusal := self._rules.refusal(prompt):
             return ModelCall.refused(prompt, refusal, may_ask_for_notes(prompt))
         reply = self._model.respond(prompt)
+        reply = replace(reply, tool_calls=tuple(map(self._with_a_new_id, reply.tool_calls)))
         return ModelCall(prompt, reply, reply.text.strip(), may_ask_for_notes(prompt))
 
 

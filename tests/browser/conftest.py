@@ -115,7 +115,8 @@ def open_lesson(window, jupyterlab, request):
         requested.append(sent.url)
 
     def open_one(name, whole=False, run=True, new_page=False):
-        [file] = (folder / "notebooks").glob(f"**/{Path(name).name}*.ipynb")
+        found = (folder / "notebooks").glob(f"**/{Path(name).name}*.ipynb")
+        [file] = (each for each in found if each.parent.name != ".ipynb_checkpoints")
         played = file if whole else _only_what_widgets_need(file)
         if new_page:
             _close_pages(window)

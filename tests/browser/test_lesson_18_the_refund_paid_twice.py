@@ -2,7 +2,7 @@ ENDINGS = {
     "double click": "Sent with the next click",
     "closed tab": "She closes the tab",
     "kill": "exited with code 1",
-    "Regenerate": "She presses Regenerate",
+    "Regenerate": "She pressed Regenerate",
 }
 
 
@@ -16,6 +16,10 @@ def test_each_mishap_pays_twice_and_after_the_fix_once(open_lesson):
             inspector.choose("MISHAP", mishap)
             inspector.expect(f"MISHAP={mishap}")
             inspector.expect(sign)
+            is_whole = mishap != "Regenerate"
+            inspector.expect(
+                "Nothing is lost" if is_whole else "Lost between the tool and the store"
+            )
             inspector.expect(f"Payments in the ledger: {payments}")
         panes, ledger = inspector.box.locator("table"), inspector.box.get_by_text("Payments in the")
         assert (

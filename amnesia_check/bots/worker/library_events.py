@@ -31,6 +31,14 @@ def _has_code(tool: Any) -> bool:
     return bool(getattr(tool, "func", True) or getattr(tool, "coroutine", None))
 
 
+def _question(value: Any) -> str:
+    """HumanInTheLoopMiddleware asks in a dictionary. A person is shown its descriptions."""
+    try:
+        return "; ".join(" ".join(each["description"].split()) for each in value["action_requests"])
+    except (TypeError, LookupError, AttributeError):
+        return str(value)
+
+
 class LibraryEvents:
     def __init__(self) -> None:
         self._found: dict[str, Any] = {}
@@ -71,7 +79,9 @@ class LibraryEvents:
 
         def noting(loop: Any, kind: Any, error: Any, traceback: Any) -> Any:
             if not loop.is_nested and "GraphInterrupt" in kinds(error):
-                asked = (str(getattr(each, "value", each)) for each in (error.args or [()])[0])
+                asked = (
+                    _question(getattr(each, "value", each)) for each in (error.args or [()])[0]
+                )
                 self._found["paused"], self._paused = "; ".join(asked)[:1000], loop.nodes
             elif loop.nodes is self._paused:  # the bot has resumed it within the turn
                 self._found.pop("paused", None)
