@@ -91,6 +91,11 @@ class _LineUp:
             if turn and turn.paused is not None and not pair.result.happened:
                 answers = [row for row in self.row_of.values() if row.role == "user"]
                 answers = [r for r in answers if r.turn and self.answered.get(r.turn) is turn]
+                for row in answers:  # a later answer may have begun another branch
+                    seen = row.turn.messages if row.turn else ()
+                    if got := [m for m in seen if m.tool_call_id == pair.id]:
+                        pair.result.text, answers = got[0].text, [row]
+                        break
                 before = (answers or [row for row in rows if row.turn is turn])[-1]
                 pair.result.happened = bool(answers and pair.result.text)
                 rows.remove(pair.result)

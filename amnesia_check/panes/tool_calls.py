@@ -24,7 +24,6 @@ class Pairs:
 
     def made_in(self, turn: Turn, question: Row) -> list[Row]:
         """The calls on the way to a turn's answer. Those of an agent on the side are left out."""
-        self._note_results_after_a_pause(turn)
         made = {call.id for each in turn.calls for call in each.reply.tool_calls}
         if not made or not turn.answer:  # reading every turn's prompt slows a long conversation
             return []
@@ -39,12 +38,6 @@ class Pairs:
             pair.result.text = results.get(call.id, "")
             rows += [pair.call, pair.result]
         return rows
-
-    def _note_results_after_a_pause(self, turn: Turn) -> None:
-        for pair in (pair for pair in self.all if not pair.result.happened):
-            if pair.question and pair.question.turn and pair.question.turn.paused is not None:
-                for message in (m for m in turn.messages if m.tool_call_id == pair.id):
-                    pair.result.happened, pair.result.text = True, message.text
 
     def fill(self, pane: str, messages: Sequence[Message]) -> dict[int, list[Row]]:
         """Fill one pane's cells. Gives, by place, the rows of calls that no turn has made."""

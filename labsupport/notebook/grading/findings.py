@@ -20,7 +20,6 @@ from amnesia_check.rules.leaks import nothing_crosses
 from labsupport.notebook.bot import Bot
 from labsupport.notebook.exercises import Exercise
 from labsupport.notebook.grading import generated, learners_test, probes, recovery
-from labsupport.notebook.grading.scenarios import USUAL
 from labsupport.notebook.grading.second_copy import SideBySide
 from labsupport.notebook.grading.sizes import new_numbers
 
@@ -42,7 +41,7 @@ def criteria(exercise: Exercise) -> list[str]:
     budget = exercise.max_prompt_tokens
     talk = f"no prompt over {budget} tokens" if budget else "a whole conversation"
     own = [*exercise.steps, *exercise.rules, *exercise.probes, *["store"] * exercise.reads_store]
-    return [*exercise.checks, *USUAL, *own, talk, *["your test"] * bool(exercise.test)]
+    return [*exercise.checks, *generated.USUAL, *own, talk, *["your test"] * bool(exercise.test)]
 
 
 def processes_for(exercise: Exercise) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterator, Set
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
+from random import Random
 
 from amnesia_check.bots import BotTimeout
 from amnesia_check.checks.judging import faults_in
@@ -21,8 +22,10 @@ from amnesia_check.rules.keeping import facts_are_kept, overlapping_turns_are_wh
 from amnesia_check.rules.replies import replies_are_fresh
 from labsupport.notebook.exercises import Exercise
 from labsupport.notebook.grading import tool_rules
-from labsupport.notebook.grading.scenarios import GROWING, USUAL, scenarios
+from labsupport.notebook.grading.tool_scenarios import ToolWriter
 
+USUAL = ["other words", "other ids", "other orders"]
+GROWING = {"long talk", "long thread", "paste", "crowd", "same question", "answers"}
 SHORT_TIMEOUT = 15.0  # for a turn of a usual size, which the checks have shown to be quick
 RULES: dict[str, Rule] = {
     "speakers": whole.speakers_are_named,
@@ -31,6 +34,13 @@ RULES: dict[str, Rule] = {
     "no invented outcome": tool_rules.no_outcome_is_invented,
     "specialist hears all": tool_rules.specialist_hears_all,
 }
+
+
+def scenarios(
+    name: str, exercise: Exercise, seed: int, limits: Set[int] = frozenset()
+) -> list[Scenario]:
+    writer = ToolWriter(exercise, Random(f"{seed} {name}"), limits)
+    return list(getattr(writer, name.replace(" ", "_"))())
 
 
 def further_processes(exercise: Exercise) -> int:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, replace
 from itertools import count
 from random import Random
-from typing import cast
 from urllib.parse import quote
 
 from amnesia_check.checks.generating import Repertoire, generate
@@ -30,23 +29,13 @@ _ENDINGS = (
     "It cost 12.50 at St. Mary's; call 0171 555 0142.",
     "The page said <b>error</b> &amp; nothing else",
 )
-_TWINS = "Their {} differ in one letter, and their hashes were made to begin or end alike."
-_SHORT_HASH = "only a part of each, or of its hash, is used. Use all of a hash such as SHA-256"
-_SHORT = "ok", "yes", "no", "42", "Thanks!", "Hi", "?"
-_NO_ANSWERS = (
-    "No, cancel that.",
-    "Yesterday it broke",
-    "yes, but only if it is free",
-    "Wait",
-    "I have no receipt",
-    "not now",
-    "Should I say yes?",
-    "I would rather have a new one",
-)
+TWINS = "Their {} differ in one letter, and their hashes were made to begin or end alike."
+SHORT_HASH = "only a part of each, or of its hash, is used. Use all of a hash such as SHA-256"
+SHORT_WORDS = "ok", "yes", "no", "42", "Thanks!", "Hi", "?"
 
 
 @dataclass(frozen=True)
-class _Until(do.Stretch):
+class Until(do.Stretch):
     """The same step again, a few times at most, until the talk is as the scenario needs it."""
 
     step: do.Line = do.SmallTalk()
@@ -69,20 +58,20 @@ class Writer:
     def _past(self, least: int, most: int) -> int:
         return past(self._limits, least, most) + self._dice.randint(1, 4)
 
-    def _told(self, *between: do.Step, story: str = "", guess: str = "") -> Scenario:
+    def _told(self, *between: do.Step, story: str = "") -> Scenario:
         """A fact, these steps, and a question for the fact."""
         topic = self._dice.choice([each for each in TOPICS if each != "parcel"])
-        return Scenario([do.Tell(topic), *between, do.Ask((topic,))], story, guess)
+        return Scenario([do.Tell(topic), *between, do.Ask((topic,))], story)
 
     def _talk(self, turns: int, replicas: str = "A") -> list[do.Step]:
         """With words that are said twice, since a bot may know a message by its text."""
-        twice = do.Say(self._dice.choice(_SHORT))
+        twice = do.Say(self._dice.choice(SHORT_WORDS))
         lines = [twice, twice, *[do.SmallTalk()] * (turns - 2)]
         self._dice.shuffle(lines)
         return [replace(line, replica=replicas[n % len(replicas)]) for n, line in enumerate(lines)]
 
     def other_words(self) -> Iterator[Scenario]:
-        short, endings = list(map(do.Say, _SHORT)), [*_ENDINGS, EVERY_KIND]
+        short, endings = list(map(do.Say, SHORT_WORDS)), [*_ENDINGS, EVERY_KIND]
         told = [do.Tell("parcel", end, self._dice.choice(endings)) for end in endings]
         lines = self._dice.sample([*short, *told], len(short) + len(told))
         twice = self._dice.choice(short)
@@ -92,13 +81,8 @@ class Writer:
     def other_ids(self) -> Iterator[Scenario]:
         name = f"{self._dice.choice(['zoë', 'rené', 'inês'])} 7/{{tag}}"
         long = "{tag}" * self._dice.randint(25, 40)
-        ids = [
-            f"shop:{name}",
-            f"{name} ",
-            f" {name}",
-            name.replace("7", "07"),
-            name.replace("7", "７"),
-        ]
+        ids = [f"shop:{name}", f"{name} ", f" {name}"]
+        ids += [name.replace("7", seven) for seven in ("07", "７")]
         ids += [name.capitalize(), unicodedata.normalize("NFD", name), quote(name, "{}")]
         ids += [*(name.replace("/", sign) for sign in "_%\\'"), f"{name}/1", f"{name}.json"]
         ids += [f"{long}{middle}{long}" for middle in ("12", "21")]
@@ -111,8 +95,8 @@ class Writer:
             "and some had a slash or a space.",
         )
         twins = [do.Tell(session=f"{{ana}}{twin}") for twin in in_the_bot.TWINS]
-        story = f"Three customers talked to the bot. {_TWINS.format('ids')}"
-        yield Scenario([in_the_bot.TWIN_HASHES, *twins], story, _SHORT_HASH)
+        story = f"Three customers talked to the bot. {TWINS.format('ids')}"
+        yield Scenario([in_the_bot.TWIN_HASHES, *twins], story, SHORT_HASH)
 
     def other_orders(self) -> Iterator[Scenario]:
         """The checker's own generator, on what the exercise's checks have shown the bot to do."""
@@ -172,7 +156,7 @@ class Writer:
         least = (self._exercise.context_tokens or 4000) * 4 // 5
         later: do.Step = do.SmallTalk(2)
         if "summary" in self._exercise.checks:
-            later = _Until(is_reached=lambda talk: talk[-1].prompt_tokens < least)
+            later = Until(is_reached=lambda talk: talk[-1].prompt_tokens < least)
         before = [do.SmallTalk()] * self._dice.randint(0, 2)
         called = [do.UseTool(self._tool)] * bool(self._tool)
         # A limit may count characters or tokens.
@@ -203,63 +187,3 @@ class Writer:
         same = do.Say(f"My locker is {self._dice.choice(['green', 'red', 'blue'])}.")
         steps = [do.Tell(), same, replace(same, session="{ben}"), do.SmallTalk(3), do.Ask()]
         yield Scenario(steps)
-
-    def dying_tool(self) -> Iterator[Scenario]:
-        def dying(trouble: str, beside: str = "") -> do.Step:
-            use = do.UseTool(self._tool, beside)
-            return _Until(use, lambda talk: talk[-1].met_trouble, trouble=trouble)
-
-        use, talk = do.UseTool(self._tool), do.SmallTalk()
-        episodes: list[list[do.Step]] = [[use, talk, use, talk]]
-        episodes += [[dying("tool_error"), use, use, talk]]
-        episodes += [[dying("tool_error", self._tool), talk], [do.UseTool(self._tool, self._tool)]]
-        self._dice.shuffle(episodes)
-        yield self._told(*(step for episode in episodes for step in episode), talk)
-        yield self._told(use, dying("kill"), talk, use)
-
-    def answers(self) -> Iterator[Scenario]:
-        use, yes = do.UseTool(self._tool), do.Say("yes")
-        fact = do.Tell("parcel", self._log(self._past(200, MOST_TOKENS)))
-        for approves in (True, False):
-            here, there = self._dice.sample("AB", 2)
-            answer = do.Answer(approves, replica=there)
-            late = do.Say("yes" if approves else "no", replica=here)
-            yield self._told(replace(use, replica=here), answer, late, yes, use, do.Answer())
-        others = [replace(each, session="{ben}") for each in (yes, use, do.Answer(False))]
-        yield Scenario([use, *others, do.Answer()])
-        for other in (fact, *map(do.Say, _NO_ANSWERS)):
-            yield Scenario([use, replace(other, replica=self._dice.choice("AB")), do.SmallTalk()])
-
-    def refunds(self) -> Iterator[Scenario]:
-        use, again, yes = do.UseTool(self._tool), do.UseTool(self._tool, again=True), do.Answer()
-        elsewhere = [replace(each, session="{tab}", user="{ana}") for each in (again, yes)]
-        ben = [replace(each, session="{ben}") for each in (use, yes)]
-        yield self._told(use, yes, *self._talk(2), again, yes, *elsewhere, *ben, use, yes)
-        yield Scenario([use, do.Answer(False), again, yes, in_the_bot.NEXT_YEAR, again, yes])
-        orders = [step for twin in in_the_bot.TWINS for step in (replace(again, ending=twin), yes)]
-        story = f"A customer approved three refunds. {_TWINS.format('order numbers')}"
-        yield Scenario([in_the_bot.TWIN_HASHES, *orders], story, _SHORT_HASH)
-        yield self._told(use, in_the_bot.LOST_ANSWER, yes, do.SmallTalk(), again, yes)
-        for replica in "AB":
-            yield self._told(use, do.Answer(twice=True, also_at=replica))
-        yield self._told(use, do.Answer(trouble="kill"), do.Retry(), again, yes)
-
-    def handoffs(self) -> Iterator[Scenario]:
-        use = do.UseTool(self._tool)
-        ben = [do.Tell(session="{ben}"), replace(use, session="{ben}")]
-        short = [do.Say(each) for each in self._dice.sample(_SHORT, 3)]
-        later = [*self._talk(self._dice.randint(9, 12)), *short, do.Tell("parcel", EVERY_KIND)]
-        yield self._told(*ben, use, *later, use, *ben, do.UseTool(self._tool, self._tool))
-        meanwhile = do.Overlap(cast(do.Tell, use), do.Tell(session="{ben}"))
-        yield Scenario([use, meanwhile], "One customer wrote during another's handoff.")
-
-
-USUAL = ["other words", "other ids", "other orders"]
-GROWING = {"long talk", "long thread", "paste", "crowd", "same question", "answers"}
-
-
-def scenarios(
-    name: str, exercise: Exercise, seed: int, limits: Set[int] = frozenset()
-) -> list[Scenario]:
-    writer = Writer(exercise, Random(f"{seed} {name}"), limits)
-    return list(getattr(writer, name.replace(" ", "_"))())
