@@ -153,6 +153,8 @@ def test_its_progress_and_exercise_files_open(release, monkeypatch):
     monkeypatch.delenv("LAB_PROGRESS")
     assert "Lessons | 03 |" in repr(lab.progress())
     assert all(exercises.load(name).hints for name in exercises.names())
+    if release.name != RELEASES[0]:  # its own graders are gone, and today's stand in for them
+        assert exercises.load("14").steps == ["answers"]
 
 
 def test_its_copy_of_the_lab_upgrades_and_keeps_the_learners_work(release):

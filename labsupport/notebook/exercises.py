@@ -7,8 +7,10 @@ import tomllib
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 from amnesia_check.errors import LabError
+from labsupport import content
 from labsupport.notebook.folder import lab_folder
 
 PROGRESS_VERSION = 1
@@ -74,13 +76,20 @@ def load(name: str) -> Exercise:
         raise LabError(f"There is no exercise {name!r}. There are: {', '.join(names())}.")
     try:
         data = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        if "steps" not in data and data.keys() & {"demands", "twist"}:
+            data = _migrated(data, file.name)
         answers = [Answer(**answer) for answer in data.pop("answers", [])]
         broken_bots = [BrokenBot(**bot) for bot in data.pop("broken_bots", [])]
         return Exercise(name, answers, broken_bots, **data)
-    except (ValueError, TypeError) as error:
-        advice = "If it is from an earlier release, `labsupport start` brings it up to date."
-        problem = f"notebooks/solutions/{file.name} cannot be read: {error}"
-        raise LabError(f"{problem}. {advice}") from None
+    except (ValueError, TypeError, OSError) as error:
+        raise LabError(f"notebooks/solutions/{file.name} cannot be read: {error}") from None
+
+
+def _migrated(data: dict[str, Any], name: str) -> dict[str, Any]:
+    """An earlier release's file named graders of its own. It keeps its words, and gets today's."""
+    today = content.SOURCE / "notebooks" / "solutions" / name
+    words = {key: data[key] for key in ("answers", "hints") if key in data}
+    return tomllib.loads(today.read_text(encoding="utf-8")) | words
 
 
 def _marker(name: str) -> Path | None:
@@ -98,5 +107,5 @@ def record_pass(name: str) -> None:
     marker = _marker(name)
     if marker and not marker.exists():
         marker.parent.mkdir(exist_ok=True)
-        content = {"version": PROGRESS_VERSION, "exercise": name, "passed": str(date.today())}
-        marker.write_text(json.dumps(content) + "\n", encoding="utf-8")
+        record = {"version": PROGRESS_VERSION, "exercise": name, "passed": str(date.today())}
+        marker.write_text(json.dumps(record) + "\n", encoding="utf-8")

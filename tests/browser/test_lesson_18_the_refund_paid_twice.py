@@ -23,7 +23,7 @@ def test_each_mishap_pays_twice_and_after_the_fix_once(open_lesson):
                 "Nothing is lost" if is_whole else "Lost between the tool and the store"
             )
             inspector.expect(f"Payments in the ledger: {payments}")
-        inspector.expect(re.compile(r"(?s)The run pauses.*Customer: yes.*Result:.*Tool call:"))
+        inspector.expect(re.compile(r"The run pauses.*Customer: yes.*Result:.*Tool call:", re.S))
         panes, ledger = inspector.box.locator("table"), inspector.box.get_by_text("Payments in the")
         assert (
             panes.bounding_box()["x"] + panes.bounding_box()["width"] <= ledger.bounding_box()["x"]

@@ -28,7 +28,7 @@ HALF_FIXES = {
             "recovery", "removed message again", putting_back("list(held(dead).values())")),
         "only the newest dead branch": ("recovery", "still lacked", putting_back("new(dead[-1:])")),
         "going back to the dead branch": (
-            "recovery", "never been lost",
+            "recovery", "removed message",
             putting_back("[]") | {UPDATE: "agent.update_state(dead[-1].config,"}),
         "only the questions": (
             "recovery", "still lacked", putting_back("new(dead)[::2]")),

@@ -16,7 +16,7 @@ memory = collections.defaultdict(list)
 def chat(session_id, text):
     history = memory[session_id]
     history.append({"role": "user", "content": text})
-    sent = history[-15:]
+    sent = history[:2] + history[2:][-13:]
     is_long = len(text) > 400
     FAULT
     body = json.dumps({"model": "any", "messages": sent}).encode()
@@ -25,7 +25,9 @@ def chat(session_id, text):
     history.append(json.load(urllib.request.urlopen(request))["choices"][0]["message"])
     return history[-1]["content"]
 """
-EXERCISE = exercises.Exercise("any", [], [], ["recall", "overflow"], context_tokens=4000)
+EXERCISE = exercises.Exercise(
+    "01", [], [], ["recall", "overflow"], context_tokens=4000, max_prompt_tokens=100_000
+)
 SIDE_BY_SIDE = replace(EXERCISE, second_copy=["overflow"])
 # Only the long turns of `overflow` bring these on.
 FAULTS = {

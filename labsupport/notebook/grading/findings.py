@@ -79,7 +79,8 @@ def findings(bot: Bot, exercise: Exercise, seeds: Iterable[int] = ()) -> list[Fi
             limits = new_numbers(bot.source, exercise.solution) - {exercise.max_prompt_tokens}
             seeds = seeds or [zlib.crc32(bot.source.strip().encode())]
             played = (_of_a_seed(trial, exercise, seed, limits) for seed in seeds)
-            found = found or list(islice(chain.from_iterable(played), 1))
+            if not (found or _over_budget(trial, exercise.max_prompt_tokens)):
+                found = list(islice(chain.from_iterable(played), 1))
             if evidence := _over_budget(trial, exercise.max_prompt_tokens):
                 found.append(Finding("prompt size", evidence))
     except LabError as error:
@@ -119,7 +120,7 @@ def _of_a_seed(trial: Trial, exercise: Exercise, seed: int, limits: set[int]) ->
         except BotRaised as error:
             yield Finding(name, f"The bot raised {trial.player.steady(str(error))}")
     yield from starmap(Finding, generated.faults(trial, exercise, seed))
-    if limits:
+    if limits and not _over_budget(trial, exercise.max_prompt_tokens):
         yield from starmap(Finding, generated.faults(trial, exercise, seed, limits))
     for what in probes.store(trial, exercise.keeps_messages) if exercise.reads_store else ():
         yield Finding("store", what)

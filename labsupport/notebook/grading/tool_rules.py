@@ -52,7 +52,7 @@ def no_outcome_is_invented(turns: Turns) -> Iterator[Fault]:
         for at, used in enumerate(talk):
             if calls_made(used) and talk[at + 2 :] and not any(results(used, talk[at:])):
                 what = f"No later prompt told the model of the call of turn {at + 1}."
-                yield Fault("call_dropped", talk[at + 1], what, "It may have had its effect.")
+                yield Fault("call_dropped", talk[at + 2], what, "It may have had its effect.")
             for turn, text in results(used, talk[at:]):
                 runs = (run for each in talk[at : talk.index(turn) + 1] for run in each.runs)
                 true = [run.said.rpartition("Error: ")[2] for run in runs if run.said]
