@@ -3,10 +3,12 @@
 import ast
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice, starmap
+from pathlib import Path
 from random import Random
+from tempfile import TemporaryDirectory
 
 from amnesia_check.bots import BotRaised
 from amnesia_check.checks.plan import CONTEXT_TOKENS, Plan
@@ -17,11 +19,12 @@ from amnesia_check.checks.trial import Trial, open_trial
 from amnesia_check.engine.named_tools import read_tools
 from amnesia_check.errors import LabError
 from amnesia_check.rules.leaks import nothing_crosses
+from amnesia_check.tokens import BYTES_PER_TOKEN
 from labsupport.notebook.bot import Bot
 from labsupport.notebook.exercises import Exercise
 from labsupport.notebook.grading import generated, learners_test, probes, recovery
 from labsupport.notebook.grading.second_copy import SideBySide
-from labsupport.notebook.grading.sizes import new_numbers
+from labsupport.notebook.grading.sizes import MOST_TURNS, SCALED, new_numbers, scaled_down
 
 PROBES: dict[str, Callable[[Trial, Random, set[int]], Iterator[str]]] = {
     "filtered search": probes.filtered_search,
@@ -85,6 +88,7 @@ def findings(bot: Bot, exercise: Exercise, seeds: Iterable[int] = ()) -> list[Fi
                 found.append(Finding("prompt size", evidence))
     except LabError as error:
         return [Finding("the bot could not be checked", str(error))]
+    found = found or _of_a_scaled_copy(bot, plan, exercise, limits)
     if not found and (fault := learners_test.fault(bot, exercise)):
         return [Finding("your test", fault)]
     # An incident's cause is for the learner to name, and a guess may be one that its quiz refutes.
@@ -120,11 +124,34 @@ def _of_a_seed(trial: Trial, exercise: Exercise, seed: int, limits: set[int]) ->
         except BotRaised as error:
             yield Finding(name, f"The bot raised {trial.player.steady(str(error))}")
     yield from starmap(Finding, generated.faults(trial, exercise, seed))
+    yield from _past(limits, trial, exercise, seed)
+    yield from (Finding("isolation", fault.what) for fault in nothing_crosses(trial.turns))
+
+
+def _past(limits: set[int], trial: Trial, exercise: Exercise, seed: int) -> Iterator[Finding]:
+    """Scenarios larger than the limits, and then a look at the store."""
     if limits and not _over_budget(trial, exercise.max_prompt_tokens):
         yield from starmap(Finding, generated.faults(trial, exercise, seed, limits))
     for what in probes.store(trial, exercise.keeps_messages) if exercise.reads_store else ():
         yield Finding("store", what)
-    yield from (Finding("isolation", fault.what) for fault in nothing_crosses(trial.turns))
+
+
+def _of_a_scaled_copy(bot: Bot, plan: Plan, exercise: Exercise, limits: set[int]) -> list[Finding]:
+    """Only a silent loss counts. An error may come of a number that is no limit, like a port."""
+    room = (exercise.max_prompt_tokens or exercise.context_tokens or 0) * BYTES_PER_TOKEN
+    source, replaced = scaled_down(bot.source, limits, max(2 * MOST_TURNS, room))
+    if not replaced:
+        return []
+    numbers = " and ".join(f"{number:,}" for number in replaced)
+    how = f"A copy of your bot had {SCALED} in the place of {numbers}."
+    with suppress(LabError), TemporaryDirectory() as folder:
+        copy = replace(bot, file=Path(folder, bot.file.name))
+        copy.file.write_text(source, encoding="utf-8")
+        with open_trial(replace(plan, bot=copy), bot.spares) as trial:
+            for lost in _past({SCALED}, trial, exercise, 0):
+                is_silent = not any(turn.error for turn in trial.turns)
+                return [replace(lost, evidence=f"{how} {lost.evidence}")] * is_silent
+    return []
 
 
 def _over_budget(trial: Trial, most: int | None) -> str | None:
