@@ -195,10 +195,11 @@ def redis_url(tmp_path_factory):
     elif shutil.which("redis-server"):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
-        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port)]
-        with run(command, cwd=tmp_path_factory.mktemp("redis")) as server:
+        folder, password = tmp_path_factory.mktemp("redis"), uuid4().hex
+        (folder / "redis.conf").write_text(f"bind 127.0.0.1\nport {port}\nrequirepass {password}\n")
+        with run(["redis-server", "redis.conf"], cwd=folder) as server:
             assert any(b"Ready to accept" in line for line in server.stdout), "Redis did not start."
-            yield f"redis://127.0.0.1:{port}/0"
+            yield f"redis://:{password}@127.0.0.1:{port}/0"
     else:
         from fakeredis import TcpFakeServer
 

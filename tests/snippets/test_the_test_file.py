@@ -107,3 +107,17 @@ def test_a_route_that_the_stand_in_lacks_is_not_blamed_on_the_bot(tmp_path):
     settings = os.environ | {"BOT": "bot", "PYTEST_ADDOPTS": ""}
     run = subprocess.run(command, cwd=tmp_path, env=settings, capture_output=True)
     assert b"The stand-in lacks ['/v1/embeddings']" in run.stdout
+
+
+def test_its_own_redis_server_refuses_a_client_without_the_password(tmp_path):
+    stranger = """
+from urllib.parse import urlsplit
+import redis
+
+def test_stranger(redis_url):
+    assert redis.Redis.from_url(redis_url).ping()
+    with pytest.raises(redis.AuthenticationError):
+        redis.Redis("127.0.0.1", urlsplit(redis_url).port).ping()
+"""
+    (tmp_path / "test_it.py").write_text(TEST_FILE.read_text("utf-8") + stranger, "utf-8")
+    assert failures_of(["-m", "pytest", "-k", "stranger"], tmp_path, "none") == set()
