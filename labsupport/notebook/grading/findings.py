@@ -6,9 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice, starmap
-from pathlib import Path
 from random import Random
-from tempfile import TemporaryDirectory
 
 from amnesia_check.bots import BotRaised
 from amnesia_check.checks.plan import CONTEXT_TOKENS, Plan
@@ -19,6 +17,7 @@ from amnesia_check.checks.trial import Trial, open_trial
 from amnesia_check.engine.named_tools import read_tools
 from amnesia_check.errors import LabError
 from amnesia_check.rules.leaks import nothing_crosses
+from amnesia_check.scratch_folder import scratch_folder
 from amnesia_check.tokens import BYTES_PER_TOKEN
 from labsupport.notebook.bot import Bot
 from labsupport.notebook.exercises import Exercise
@@ -144,8 +143,8 @@ def _of_a_scaled_copy(bot: Bot, plan: Plan, exercise: Exercise, limits: set[int]
         return []
     numbers = " and ".join(f"{number:,}" for number in replaced)
     how = f"A copy of your bot had {SCALED} in the place of {numbers}."
-    with suppress(LabError), TemporaryDirectory() as folder:
-        copy = replace(bot, file=Path(folder, bot.file.name))
+    with suppress(LabError), scratch_folder() as folder:
+        copy = replace(bot, file=folder / bot.file.name)
         copy.file.write_text(source, encoding="utf-8")
         with open_trial(replace(plan, bot=copy), bot.spares) as trial:
             for lost in _past({SCALED}, trial, exercise, 0):

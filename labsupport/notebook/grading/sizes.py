@@ -61,8 +61,9 @@ def _name(node: ast.AST) -> str:
 
 def _is_no_size(node: ast.AST) -> bool:
     with suppress(ValueError, OverflowError):
-        parts = {getattr(part, "value", None) for part in ast.walk(node)} & {60, 3600, 86_400}
-        return not _value(node) % 3600 and bool(parts)  # hours or days, in seconds
+        is_whole_hours = not _value(node) % 3600
+        factors = (getattr(part, "value", None) for part in ast.walk(node))
+        return is_whole_hours and any(factor in (60, 3600, 86_400) for factor in factors)
     if isinstance(node, ast.Call):
         return _name(node.func) in _NO_SIZES
     return isinstance(node, ast.keyword) and node.arg in _NO_SIZES
